@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from lg_learning.learning.lessons import failures, formats, values
+from lg_learning.learning.lessons.lexicon import is_ordinary
 from lg_learning.learning.lessons.scrubbing import Scrubber
 from lg_learning.trace import ToolCall, Trace
 
@@ -14,6 +15,7 @@ _CANDIDATES = 10
 _MAX_ITEMS = 20
 _QUOTING = ("prefix", "suffix", "accepted")
 _MARKER = re.compile(r"[A-Z]{1,4}[-_:#/]?|[a-z]{1,4}[-_:]|[^\w\s]{1,2}|\.[a-z]{2,4}|https?://")
+_CALLING_CODE = re.compile(r"(?:\+|00)[1-9]\d{0,2}\W?")
 
 
 class Rule(NamedTuple):
@@ -30,6 +32,11 @@ class Rule(NamedTuple):
     def quotes_a_value(self) -> bool:
         """Whether its detail is a piece of a value, and more than a marker such as "#" or "ORD-"."""
         return self.name == "accepted" or (self.name in _QUOTING and not _MARKER.fullmatch(self.detail))
+
+    @property
+    def may_be_personal(self) -> bool:
+        """Whether it quotes a piece of someone's number or name, which only others can show to be fixed."""
+        return self.quotes_a_value and values.is_personal_key(self.path) and not self.detail.startswith("@")
 
 
 @dataclass
@@ -67,14 +74,16 @@ def outcome(thread: Sequence[Trace], failed: ToolCall, scrubber: Scrubber) -> Ou
     reformatted = [each for each in differences if each.rules]
     if not blamed and not reformatted and len({each.path for each in differences}) > 2:
         return Outcome()  # Another call altogether.
-    rules = {
-        rule: None
-        for each in blamed or reformatted or differences
-        for rule in _explain(
-            each, text, [] if _was_looked_up(each.old, earlier) else between, blamed=bool(blamed)
-        )
-        if _is_general(rule, scrubber)
-    }
+    told = [message.text for trace in thread for message in trace.messages if message.role == "user"]
+    told += (str(call.output) for call in (*earlier, *between))
+    rules: dict[Rule, None] = {}
+    for each in blamed or reformatted or differences:
+        sources = [] if _was_looked_up(each.old, earlier) else between
+        for rule in _explain(each, text, sources, blamed=bool(blamed)):
+            if rule.may_be_personal and _is_own(rule, str(each.new), text, " ".join(told)):
+                rule = Rule(rule.path, f"some_{rule.name}")
+            if _is_general(rule, scrubber):
+                rules[rule] = None
     return Outcome(list(rules)[:8], retried=True)
 
 
@@ -210,7 +219,7 @@ def _explain(
     if stated and is_number and formats.amount(old) != new:
         yield Rule(path, "stated")  # From 10,000 down to a stated limit of 100 is no change of unit.
         return
-    if (stated or values.is_personal_key(path)) and any(rule.quotes_a_value for rule in rules):
+    if stated:  # The error gave the whole value, so a piece of it is no convention.
         rules = [rule for rule in rules if not rule.quotes_a_value or rule.detail.startswith("@")]
     yield from rules
     if rules and rules[0].name != "add":
@@ -237,6 +246,20 @@ def _explain(
             yield Rule(path, "accepted", new)
         if old is not None:
             yield Rule(path, "other")
+
+
+def _is_own(affix: Rule, value: str, error: str, told: str) -> bool:
+    """Whether the affix is the user's and not the tool's, as an area code is, which neighbours share too.
+
+    `told` is what the user and other tools had said.
+    """
+    if _CALLING_CODE.fullmatch(affix.detail):
+        return False
+    if values.count_digits(affix.detail) > 2 and not values.mentions(error, affix.detail):
+        return True
+    parts = {part for part in values.name_words(affix.detail) if not is_ordinary(part)}
+    given = values.plain(value) in values.plain(told) or not parts.isdisjoint(values.name_words(told))
+    return bool(parts) and given
 
 
 def _is_general(rule: Rule, scrubber: Scrubber) -> bool:
