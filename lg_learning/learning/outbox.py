@@ -32,6 +32,7 @@ class Outbox:
     def _reset(self) -> None:
         self._lock = Lock()
         self._by_owner: dict[str | None, deque[_Held]] = {}
+        self._being_written: set[str | None] = set()
         self._bytes = 0
         self.count = 0
 
@@ -75,9 +76,11 @@ class Outbox:
 
     def _write_held(self, owner: str | None) -> None:
         with self._lock:
-            waiting = self._by_owner.pop(owner, deque())
+            if owner in self._being_written:
+                raise OutageError("Earlier traces of the same user are still being written.")
+            self._being_written.add(owner)
         try:
-            while waiting:
+            while waiting := self._by_owner.get(owner):
                 try:
                     waiting[0].write()
                 except OutageError:
@@ -87,7 +90,7 @@ class Outbox:
                 with self._lock:
                     self._bytes -= waiting.popleft().size
                     self.count -= 1
+                    if not waiting:
+                        del self._by_owner[owner]
         finally:
-            if waiting:
-                with self._lock:
-                    self._by_owner[owner] = waiting + self._by_owner.get(owner, deque())
+            self._being_written.discard(owner)

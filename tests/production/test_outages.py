@@ -5,13 +5,19 @@ import socket
 import sqlite3
 import traceback
 from contextlib import closing, contextmanager
+from threading import Event, current_thread, main_thread
 
 import pytest
+from sqlalchemy import select
 
 from lg_learning import ConfigurationError, LearningMachine, StorageError, patience
 from lg_learning.learning import outbox
 from lg_learning.storage.database import OutageError
+from lg_learning.storage.schema import traces
+from lg_learning.storage.session import Prepared
 from tests.support.waiting import eventually, run_script
+
+IN_ORDER_OF_ARRIVAL = Prepared(lambda _: select(traces.c.id).order_by(traces.c.seq))
 
 
 def run(machine, text="Hello", user_id="ann"):
@@ -61,6 +67,29 @@ def test_traces_are_held_in_an_outage_and_stored_afterwards_unasked(make_machine
 
     eventually(lambda: stored(machine) == ids)
     assert machine.status().counters == {"trace_held": 3}
+
+
+def test_a_new_trace_does_not_overtake_a_held_one_that_is_being_written(make_machine, down, monkeypatch):
+    machine = make_machine(record_only=True)
+    inbox, writing, go_on = machine._parts.inbox, Event(), Event()
+    write = inbox._write
+
+    def slow_in_the_background(*arguments, **options):
+        if current_thread() is not main_thread():
+            writing.set()
+            go_on.wait(30)
+        write(*arguments, **options)
+
+    monkeypatch.setattr(inbox, "_write", slow_in_the_background)
+    ids = [run(machine)]
+    with down(machine):
+        ids.append(run(machine, "Held"))
+    assert writing.wait(30)
+    ids.append(run(machine, "Later"))
+    go_on.set()
+
+    assert machine.flush().held == 0
+    assert [each for (each,) in machine._parts.db.fetch(IN_ORDER_OF_ARRIVAL, {})] == ids
 
 
 def test_a_commit_whose_answer_was_lost_is_not_stored_twice(make_machine, down):
