@@ -2,7 +2,8 @@
 
 import time
 
-from lg_learning.storage.database import WAIT_SECONDS, Database
+from lg_learning.storage.backends import WAIT_SECONDS
+from lg_learning.storage.database import Database
 
 _TRY_MILLISECONDS = 200
 

@@ -12,11 +12,9 @@ from sqlalchemy import Engine, PoolProxiedConnection, exc, select
 from lg_learning import forks, patience
 from lg_learning.errors import StorageError
 from lg_learning.storage import migrations
-from lg_learning.storage.backends import SQLITE_FILE, WAIT_SECONDS, backend_for
+from lg_learning.storage.backends import WAIT_SECONDS, backend_for
 from lg_learning.storage.breaker import Breaker
 from lg_learning.storage.session import Prepared, Row, Session, Values
-
-__all__ = ["DEFAULT_FOLDER", "SQLITE_FILE", "WAIT_SECONDS", "Database", "OutageError"]
 
 DEFAULT_FOLDER = ".lg_learning"
 _SLOW_SECONDS = 1.0
