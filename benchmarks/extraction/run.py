@@ -23,8 +23,8 @@ from unittest.mock import patch
 from langchain.chat_models import init_chat_model
 
 from lg_learning import ExtractionConfig, LearningMachine
-from lg_learning.learning.extraction.caller import Caller
-from lg_learning.learning.extraction.provider import Answer, Exchange
+from lg_learning.learning.extraction.call.caller import Caller
+from lg_learning.learning.extraction.call.provider import Answer, Exchange
 from lg_learning.stores import patching
 from lg_learning.stores.declaration import Data, Store
 

@@ -11,7 +11,7 @@ from lg_learning.attach.identity import Stated, safely_stated
 from lg_learning.attach.run import Run
 from lg_learning.attach.spans import Span, ambient_config, current_span, innermost_task
 from lg_learning.errors import InvalidInputError, LearningError
-from lg_learning.learning.lessons import scores
+from lg_learning.learning.lessons.evidence import scores
 from lg_learning.manage import rewards
 from lg_learning.manage.twins import async_twin
 from lg_learning.parts import Parts

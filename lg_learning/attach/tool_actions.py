@@ -118,7 +118,7 @@ def _supported(parts: Parts, caller: Caller, store: Store, data: Data) -> tuple[
     """
     if caller.said is None or store.subject not in ("user", "world"):
         return data, []
-    from lg_learning.learning.extraction.checks import grounded  # It compiles many patterns.
+    from lg_learning.learning.extraction.checks.fields import grounded  # It compiles many patterns.
 
     messages = list(caller.said)
     if caller.who.thread_id is not None:

@@ -15,7 +15,7 @@ from lg_learning.attach.claims import current_run
 from lg_learning.attach.identity import has_checkpointer, identity_from, is_read_only
 from lg_learning.attach.tool_actions import Caller
 from lg_learning.errors import InvalidInputError, NotFoundError
-from lg_learning.learning.extraction.portable import Fields, optional
+from lg_learning.learning.extraction.call.portable import Fields, optional
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS
 from lg_learning.stores.builtin import ENTITY_MEMORY, Lesson

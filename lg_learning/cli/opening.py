@@ -99,7 +99,7 @@ def learner_model(name: str | None, provider: str | None, base_url: str | None, 
         if provider or base_url:
             raise ConfigurationError("--provider and --base-url need --model.")
         return None
-    from lg_learning.learning.extraction.provider import build_model
+    from lg_learning.learning.extraction.call.provider import build_model
 
     if base_url and not provider and ":" not in name:
         provider = "openai"

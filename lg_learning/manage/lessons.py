@@ -11,9 +11,10 @@ from sqlalchemy import select
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError
 from lg_learning.identity import Id, Identity, normal_id
-from lg_learning.learning.lessons import confidence, ledger, publishing, removal
-from lg_learning.learning.lessons.shelf import BLOCKED, with_confidence
-from lg_learning.learning.lessons.statistics import PRIOR, Lift
+from lg_learning.learning.lessons.evidence import confidence, ledger
+from lg_learning.learning.lessons.evidence.statistics import PRIOR, Lift
+from lg_learning.learning.lessons.sharing import publishing, removal
+from lg_learning.learning.lessons.sharing.shelf import BLOCKED, with_confidence
 from lg_learning.manage import arguments
 from lg_learning.manage.arguments import OMITTED, Omitted, RecordId
 from lg_learning.manage.collection import TO_REVIEW, Collection, User

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from sqlalchemy import bindparam, func, select
 
 from lg_learning import clock
-from lg_learning.learning.lessons import confidence, ledger
-from lg_learning.learning.lessons.statistics import Lift, Tally
-from lg_learning.learning.lessons.tool_counts import DAY
+from lg_learning.learning.lessons.evidence import confidence, ledger
+from lg_learning.learning.lessons.evidence.statistics import Lift, Tally
+from lg_learning.learning.lessons.evidence.tool_counts import DAY
 from lg_learning.manage.listing import Listing
 from lg_learning.manage.report_text import describe
 from lg_learning.parts import Parts

@@ -5,7 +5,7 @@ from sqlalchemy import bindparam, update
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError, NotFoundError
 from lg_learning.identity import Id, normal_id
-from lg_learning.learning.lessons import scores
+from lg_learning.learning.lessons.evidence import scores
 from lg_learning.parts import Parts
 from lg_learning.storage import trace_rows
 from lg_learning.storage.schema import traces

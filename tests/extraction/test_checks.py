@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from lg_learning import UserProfileConfig
-from lg_learning.learning.extraction import checks, dates, sameness
-from lg_learning.learning.extraction.claims import no_similarity
-from lg_learning.learning.extraction.speech import Speech
+from lg_learning.learning.extraction.checks import fields as checks
+from lg_learning.learning.extraction.checks.claims import no_similarity
+from lg_learning.learning.extraction.checks.speech import Speech
+from lg_learning.learning.language import dates, sameness
 from lg_learning.stores.builtin import ENTITY_MEMORY, USER_MEMORY
 from lg_learning.trace import Message
 

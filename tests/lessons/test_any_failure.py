@@ -3,9 +3,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lg_learning.learning.lessons import cases, retries
-from lg_learning.learning.lessons.error_wording import Surroundings
-from lg_learning.learning.lessons.sightings import Sighting
+from lg_learning.learning.lessons.sharing.sightings import Sighting
+from lg_learning.learning.lessons.tools import cases, retries
+from lg_learning.learning.lessons.tools.error_wording import Surroundings
 from lg_learning.trace import ToolCall, Trace
 
 texts = st.text(max_size=12) | st.text("aAbİß0019-_/.:, #$é٣²", max_size=12) | st.dates().map(str)

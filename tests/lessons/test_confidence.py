@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lg_learning.errors import InvalidInputError, NotFoundError
-from lg_learning.learning.lessons import statistics
-from lg_learning.learning.lessons.statistics import Tally
+from lg_learning.learning.lessons.evidence import statistics
+from lg_learning.learning.lessons.evidence.statistics import Tally
 from tests.lessons.runs import converse, fails, only_lesson, record, works
 
 

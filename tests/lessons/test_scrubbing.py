@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lg_learning.learning.lessons.scrubbing import Scrubber
+from lg_learning.learning.language.scrubbing import Scrubber
 from lg_learning.trace import Message, Trace
 
 

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 from sqlalchemy import select
 
 from lg_learning.errors import StorageError
-from lg_learning.learning.extraction import known, prompt
-from lg_learning.learning.extraction import vocabulary as words
-from lg_learning.learning.extraction.checks import is_profile
-from lg_learning.learning.extraction.facts import Fact, Reader
-from lg_learning.learning.extraction.form import Form, Item, Section, free_name, store_section
-from lg_learning.learning.extraction.hearsay import RunWords
+from lg_learning.learning.extraction.call import known, prompt
+from lg_learning.learning.extraction.call.form import Form, Item, Section, free_name, store_section
+from lg_learning.learning.extraction.call.transcript import Transcript, clip, describe_agent
+from lg_learning.learning.extraction.checks.facts import Fact, Reader
+from lg_learning.learning.extraction.checks.fields import is_profile
+from lg_learning.learning.extraction.checks.hearsay import RunWords
 from lg_learning.learning.extraction.merging import Merger
 from lg_learning.learning.extraction.review import Review
 from lg_learning.learning.extraction.target import Target
-from lg_learning.learning.extraction.transcript import Transcript, clip, describe_agent
-from lg_learning.learning.extraction.wording import Wording
+from lg_learning.learning.language import vocabulary as words
+from lg_learning.learning.language.wording import Wording
 from lg_learning.learning.queue import Job
 from lg_learning.records import LESSONS
 from lg_learning.storage import trace_rows, turn_rows

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from lg_learning.errors import ExtractionError
 from lg_learning.faults import Faults
-from lg_learning.learning.extraction.caller import Caller
+from lg_learning.learning.extraction.call.caller import Caller
 from lg_learning.learning.extraction.target import Target
 from lg_learning.learning.lessons.teacher import Teacher
 from lg_learning.learning.queue import Job
@@ -69,7 +69,7 @@ class Extractor:
 
     def fit(self, jobs: Sequence[Job]) -> int:
         """How many of these consecutive jobs one call can take. At least one."""
-        from lg_learning.learning.extraction.transcript import MAX_CHARS, size_of
+        from lg_learning.learning.extraction.call.transcript import MAX_CHARS, size_of
 
         size = 0
         for count, job in enumerate(jobs):

@@ -8,12 +8,12 @@ from sqlalchemy import func
 
 from lg_learning.errors import InvalidInputError, NotFoundError
 from lg_learning.faults import Faults
-from lg_learning.learning.extraction import sameness
-from lg_learning.learning.extraction import vocabulary as words
-from lg_learning.learning.extraction.checks import is_profile
-from lg_learning.learning.extraction.facts import Fact
-from lg_learning.learning.extraction.known import holds, in_scope
-from lg_learning.learning.extraction.wording import Wording
+from lg_learning.learning.extraction.call.known import holds, in_scope
+from lg_learning.learning.extraction.checks.facts import Fact
+from lg_learning.learning.extraction.checks.fields import is_profile
+from lg_learning.learning.language import sameness
+from lg_learning.learning.language import vocabulary as words
+from lg_learning.learning.language.wording import Wording
 from lg_learning.records import Origin, Record
 from lg_learning.storage import record_rows
 from lg_learning.storage.schema import records

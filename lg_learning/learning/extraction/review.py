@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 
 from lg_learning.errors import InvalidInputError, NotFoundError
 from lg_learning.faults import Faults
-from lg_learning.learning.extraction import sameness
-from lg_learning.learning.extraction import vocabulary as words
-from lg_learning.learning.extraction.form import Item
-from lg_learning.learning.extraction.hearsay import RunWords
-from lg_learning.learning.extraction.known import Known
+from lg_learning.learning.extraction.call.form import Item
+from lg_learning.learning.extraction.call.known import Known
+from lg_learning.learning.extraction.checks.hearsay import RunWords
 from lg_learning.learning.extraction.target import Target
-from lg_learning.learning.extraction.wording import Wording
-from lg_learning.learning.lessons import written
+from lg_learning.learning.language import sameness
+from lg_learning.learning.language import vocabulary as words
+from lg_learning.learning.language.wording import Wording
 from lg_learning.learning.lessons.teacher import Teacher
+from lg_learning.learning.lessons.written import learner as written
 from lg_learning.records import LESSONS, Origin, Reach, Record
 from lg_learning.storage import record_rows, trace_rows
 from lg_learning.storage.schema import traces as trace_table

@@ -8,12 +8,14 @@ from sqlalchemy import exists, func, select
 
 from lg_learning.faults import Faults
 from lg_learning.identity import Identity
-from lg_learning.learning.lessons import confidence, ledger, removal, scores, sightings, tool_counts, written
-from lg_learning.learning.lessons.evidence import Evidence, LessonTools
-from lg_learning.learning.lessons.shelf import Shelf, standing
-from lg_learning.learning.lessons.tool_lessons import ToolLessons
-from lg_learning.learning.lessons.tool_schemas import ToolSchemas
-from lg_learning.learning.lessons.written import Draft, Source, WrittenLessons
+from lg_learning.learning.lessons.evidence import confidence, ledger, scores, tool_counts
+from lg_learning.learning.lessons.evidence.outcomes import Evidence, LessonTools
+from lg_learning.learning.lessons.evidence.tool_schemas import ToolSchemas
+from lg_learning.learning.lessons.sharing import removal, sightings
+from lg_learning.learning.lessons.sharing.shelf import Shelf, standing
+from lg_learning.learning.lessons.tools.learner import ToolLessons
+from lg_learning.learning.lessons.written import learner as written
+from lg_learning.learning.lessons.written.learner import Draft, Source, WrittenLessons
 from lg_learning.records import LESSONS, Origin
 from lg_learning.settings import Settings
 from lg_learning.storage import lesson_schema, record_rows, schema

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Text, exists, func, literal, or_, select
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError, StorageError
 from lg_learning.learning.extraction.target import Target
-from lg_learning.learning.lessons.values import digest
+from lg_learning.learning.language.values import digest
 from lg_learning.manage.batches import in_batches
 from lg_learning.records import LESSONS, Record
 from lg_learning.storage import record_rows, trace_rows

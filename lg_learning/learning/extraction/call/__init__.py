@@ -1,0 +1,1 @@
+"""The one call: what the model is shown, the form that it fills in, and what that costs."""

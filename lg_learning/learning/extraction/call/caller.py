@@ -1,0 +1,152 @@
+"""The learner's model: its timeout, its budget, and the count of what it costs."""
+
+# It cannot be imported once the interpreter is exiting, which may be when LangChain first asks for it.
+import concurrent.futures.thread  # noqa: F401
+from contextlib import suppress
+from dataclasses import dataclass
+from threading import Lock
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import func, insert, select, update
+
+from lg_learning import clock
+from lg_learning.errors import ConfigurationError, DeferredError, ExtractionError, LearningError
+from lg_learning.recording.masking import Masker
+from lg_learning.settings import Settings
+from lg_learning.storage.database import Database
+from lg_learning.storage.schema import usage
+from lg_learning.threads import Threads
+
+if TYPE_CHECKING:
+    from lg_learning.learning.extraction.call.form import Item, Section
+    from lg_learning.learning.extraction.call.prompt import Request
+    from lg_learning.learning.extraction.call.provider import Exchange
+
+_DAY = 24 * 3600
+_THREADS = 64  # A call that has timed out keeps its thread until the provider lets go.
+_PASSING_STATUS = (401, 402, 403, 408, 409, 429)
+_PASSING_WORDS = ("timeout", "timed out", "connect", "ratelimit", "rate limit", "429", "overloaded", "503")
+
+
+@dataclass
+class Spent:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Caller:
+    def __init__(self, settings: Settings, db: Database, masker: Masker, *, keep_usage: bool = True) -> None:
+        self.spent = Spent()
+        self.plain = False
+        """Whether the model's own structured output has been given up for a plain prompt."""
+        self._settings = settings
+        self._config = settings.extraction
+        self._db = db
+        self._masker = masker
+        self._keep_usage = keep_usage
+        self._model: Any = None if isinstance(settings.model, str) else settings.model
+        self._structured_works = False
+        self._threads = Threads("model", _THREADS)
+        self._lock = Lock()
+
+    @property
+    def ready(self) -> bool:
+        return self._model is not None or self._settings.model not in (None, "agent")
+
+    def use_agent_model(self, model: Any) -> None:
+        if self._settings.model == "agent":
+            self._model = model
+
+    def model(self) -> Any:
+        from lg_learning.learning.extraction.call.provider import build_model
+
+        if self._model is None:
+            if not self.ready:
+                raise ConfigurationError("The machine has no model to learn with.")
+            self._model = build_model(str(self._settings.model), timeout=self._config.timeout)
+        return self._model
+
+    def warm_up(self) -> None:
+        """Start a thread and do the imports now: the first call may come during exit, when neither works."""
+        with suppress(LearningError, TimeoutError, RuntimeError):  # The first call will report it.
+            self._threads.call(self.model, self._config.timeout)
+
+    def close(self) -> None:
+        self._threads.close()
+
+    def ask(self, request: "Request", traces: int) -> "tuple[list[tuple[Section, Item]], bool]":
+        """Make one call. Returns the items of the answer, and whether it was cut short."""
+        from lg_learning.learning.extraction.call.provider import Exchange
+
+        model, plain = self.model(), self.plain
+        row, began = self._reserve(traces), monotonic()
+        exchange: Exchange | None = None
+        failed = True
+        try:
+            exchange = Exchange(model, request, "prompt" if plain else self._config.method)
+            answer = self._threads.call(exchange.run, self._config.timeout)
+            items = request.form.read(answer.value, cut=answer.cut)
+            failed = answer.cut
+            # Once structured output has worked, a plain prompt is only ever a second try.
+            self._structured_works |= not plain
+            self.plain = plain and not self._structured_works
+        except Exception as error:  # noqa: BLE001 - each provider has errors of its own
+            if self._config.method is None and not _will_pass(error):
+                self.plain = not plain
+            # Not chained: a provider's error may echo a key, and tracebacks are logged.
+            raise ExtractionError(self._describe(error)) from None
+        finally:
+            self._settle(row, exchange, monotonic() - began, failed=failed)
+        return items, answer.cut
+
+    def _describe(self, error: Exception) -> str:
+        if isinstance(error, ExtractionError):
+            return str(error)
+        if isinstance(error, TimeoutError):
+            return f"The learner's model gave no answer within {self._config.timeout:g} s."
+        cause = " ".join(self._masker.text(str(error)[:4000]).split())[:300]
+        return f"The learner's model failed with {type(error).__name__}: {cause}"
+
+    def _reserve(self, traces: int) -> int | None:
+        """Count the call before it is made, so that neither a crash nor another worker gets past a budget."""
+        now, config = clock.seconds(), self._config
+        if not self._keep_usage:
+            return None
+        with self._db.write() as tx:
+            if config.daily_calls or config.daily_tokens:
+                midnight = now - now % _DAY
+                tokens = func.coalesce(func.sum(usage.c.input_tokens + usage.c.output_tokens), 0)
+                today = (usage.c.project == self._settings.project, usage.c.at >= midnight)
+                used = tx.run(select(func.count(), tokens).where(*today)).one()
+                for count, limit in zip(used, (config.daily_calls, config.daily_tokens), strict=True):
+                    if limit and count >= limit:
+                        raise DeferredError("The learner's budget for today is used up.", midnight + _DAY)
+            row = {"project": self._settings.project, "at": now, "traces": traces}
+            blank = {"seconds": 0, "input_tokens": 0, "output_tokens": 0}
+            return int(tx.run(insert(usage).values(**row, **blank).returning(usage.c.id)).scalar_one())
+
+    def _settle(self, row: int | None, exchange: "Exchange | None", seconds: float, *, failed: bool) -> None:
+        sent, received = exchange.tokens if exchange else (0, 0)
+        with self._lock:
+            self.spent.calls += 1
+            self.spent.input_tokens += sent
+            self.spent.output_tokens += received
+        if row is not None:
+            cost = {
+                "seconds": seconds,
+                "input_tokens": sent,
+                "output_tokens": received,
+                "failed": int(failed),
+            }
+            with self._db.write() as tx:
+                tx.run(update(usage).where(usage.c.id == row).values(cost))
+
+
+def _will_pass(error: Exception) -> bool:
+    """Whether the failure says nothing about the form of the request."""
+    status = getattr(error, "status_code", None)
+    if isinstance(status, int):
+        return status in _PASSING_STATUS or status > 501
+    return any(word in f"{type(error).__name__} {error}".lower() for word in _PASSING_WORDS)

@@ -1,0 +1,1 @@
+"""What the model returns is a proposal. These keep what the conversation bears out."""

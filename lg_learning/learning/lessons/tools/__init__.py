@@ -1,0 +1,1 @@
+"""Lessons from failed tool calls and their retries, made by rules. Start at `learner`."""

@@ -1,0 +1,1 @@
+"""Lessons that a model or the agent wrote. Start at `learner`."""
