@@ -13,9 +13,10 @@ from lg_learning.attach.spans import Span, ambient_config, current_span, innermo
 from lg_learning.errors import InvalidInputError, LearningError
 from lg_learning.learning.lessons.evidence import scores
 from lg_learning.manage import rewards
-from lg_learning.manage.twins import async_twin
+from lg_learning.manage.async_twin import async_twin
 from lg_learning.parts import Parts
 from lg_learning.recall.context import Context
+from lg_learning.recording.definitions import tool_names
 from lg_learning.recording.events import AgentEvent, ToolEvent
 from lg_learning.recording.failures import describe_error
 from lg_learning.recording.masking import ERROR_CHARS
@@ -90,9 +91,9 @@ class Task:
         elif not self._run.read_only:
             rewards.reward(self._parts, score, trace_id=self.id, reason=reason)
 
-    def context(self, tools: Iterable[str] | None = None) -> Context:
+    def context(self, tools: Iterable[Any] | None = None) -> Context:
         """What is recalled for the last `input`: put `.text` in the prompt. `tools` are those on offer."""
-        context = self._run.recall(None if tools is None else frozenset(tools))
+        context = self._run.recall(tool_names(tools))
         self._run.show(context.lessons_shown, context.lessons_withheld)
         return context
 

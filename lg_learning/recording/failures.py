@@ -10,6 +10,7 @@ from lg_learning.settings import FailureRule
 from lg_learning.trace import TraceStatus
 
 _ERROR_TEXT = re.compile(r"\s*(?:(?:Error|ERROR)(?![a-z]|-free)|error:|[A-Z]\w{1,40}(?:Error|Exception):)")
+_WORDING_KEYS = ("error", "error_message", "errorMessage", "message", "reason", "detail", "hint")
 # By name, so that plain Python agents need not import LangGraph.
 _STATUS_BY_CLASS: dict[str, TraceStatus] = {
     "ParentCommand": "success",
@@ -57,14 +58,16 @@ def failure_in(name: str, result: Any, *, flagged: bool, rule: FailureRule | Non
 def _looks_failed(result: Any) -> bool:
     if isinstance(result, str):
         return _ERROR_TEXT.match(result) is not None
-    return isinstance(result, Mapping) and (
-        bool(snapshot(result.get("error"))) or result.get("isError") is True
-    )
+    if not isinstance(result, Mapping):
+        return False
+    # Not "failed": that is as often the state of the payment or the job that was looked up.
+    says_error = snapshot(result.get("status")) in ("error", "Error", "ERROR")
+    return says_error or bool(snapshot(result.get("error"))) or result.get("isError") is True
 
 
 def _wording(result: Any) -> str:
     if isinstance(result, Mapping):
-        said = [result.get(key) for key in ("error", "message", "detail", "hint")]
+        said = [result.get(key) for key in _WORDING_KEYS]
         if words := [_as_text(part) for part in said if part and part is not True]:
             return ": ".join(words)
     return _as_text(result) or "Error"

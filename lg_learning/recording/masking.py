@@ -6,7 +6,8 @@ from typing import Any
 
 from lg_learning.errors import ConfigurationError
 from lg_learning.identity import MAX_ID_BYTES
-from lg_learning.recording.secrets import MASK, is_secret_key, mask_secrets
+from lg_learning.recording.secret_keys import holds_pairs, is_secret, named
+from lg_learning.recording.secrets import MASK, mask_secrets
 from lg_learning.recording.values import snapshot
 from lg_learning.settings import MaskHook
 
@@ -55,15 +56,19 @@ class Masker:
         """Mask and cut the strings of a `snapshot`."""
         chars_left = VALUE_CHARS
 
-        def walk(item: Any, key: str | None, secret: bool) -> Any:
+        def walk(item: Any, key: str | None, secret: bool, is_pair: bool = False) -> Any:
             nonlocal chars_left
-            if isinstance(item, dict):
-                return {
-                    _masked_key(name): walk(inner, name, secret or is_secret_key(name))
-                    for name, inner in item.items()
-                }
-            if isinstance(item, list):
-                return [walk(inner, key, secret) for inner in item]
+            if isinstance(item, dict | list):
+                pairs = holds_pairs(item)
+                masked = [
+                    walk(inner, name or key, secret or is_secret(name, inner), pairs)
+                    for name, inner in named(item, is_pair=is_pair)
+                ]
+                return (
+                    dict(zip(map(_masked_key, item), masked, strict=True))
+                    if isinstance(item, dict)
+                    else masked
+                )
             if item is None or item == "" or isinstance(item, bool):
                 return item
             if secret:
@@ -81,13 +86,11 @@ class Masker:
         """A masker that also hides the labelled secrets of these JSON values wherever they are echoed."""
         found: set[str] = set()
 
-        def walk(item: Any, secret: bool) -> None:
-            if isinstance(item, dict):
-                for name, inner in item.items():
-                    walk(inner, is_secret_key(name))
-            elif isinstance(item, list):
-                for inner in item:
-                    walk(inner, secret)
+        def walk(item: Any, secret: bool, is_pair: bool = False) -> None:
+            if isinstance(item, dict | list):
+                pairs = holds_pairs(item)
+                for name, inner in named(item, is_pair=is_pair):
+                    walk(inner, secret if name is None else is_secret(name, inner), pairs)
             elif isinstance(item, str):
                 if secret:
                     found.add(item)

@@ -19,6 +19,8 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer", "systemmessage", "remove", "reasoning"), "system"),
 }
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
+_BLOCKS = (*_TEXT_BLOCKS, "image", "image_url", "file", "audio")
+_CONTENT_KEYS = ("text", "base64", "data", "source", "image_url", "file")
 
 
 @dataclass(slots=True)
@@ -162,7 +164,7 @@ def text_of(content: Any) -> str:
 
 def result_value(content: Any) -> Any:
     """A tool's result as the tool gave it: a message holds a dict as JSON, and text perhaps as blocks."""
-    if isinstance(content, list) and content and all(map(_is_block, content)):
+    if isinstance(content, list) and _are_blocks(content):
         content = text_of(content)
     if isinstance(content, str) and content[:1] in ("{", "["):
         try:
@@ -237,13 +239,10 @@ def _blocks(content: Any, kind: str) -> list[dict[str, Any]]:
     return [block for block in content if isinstance(block, dict) and block.get("type") == kind]
 
 
-def _is_block(item: Any) -> bool:
-    return isinstance(item, dict) and item.get("type") in (
-        *_TEXT_BLOCKS,
-        "image",
-        "image_url",
-        "file",
-        "audio",
+def _are_blocks(items: list[Any]) -> bool:
+    """A folder's listing has items of the type "file" too, but they hold no content."""
+    return all(isinstance(item, dict) and item.get("type") in _BLOCKS for item in items) and any(
+        not item.keys().isdisjoint(_CONTENT_KEYS) for item in items
     )
 
 

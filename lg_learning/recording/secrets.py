@@ -1,24 +1,10 @@
-"""What a secret looks like: by the key that it is under, by its label in a text, or by its own form."""
+"""What a secret looks like: in a text: by its label, or by its own form."""
 
 import re
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import partial
 
 MASK = "[masked]"
-
-_SECRET_KEY = re.compile(
-    r"""(?:^|_)(?:
-        pass(?:word|wd|phrase|code)s?(?:_(?:hash|confirm|confirmation|\d))?|pwd|pw|secrets?|credentials?
-      | (?:api|access|secret|private|signing|encryption|license|subscription|auth|master)_?keys?
-      | (?:access|auth|api|refresh|session)?token|jwt|bearer|authorization|auth|cookies?
-      | (?:db|database|smtp|ftp|mail|email|mysql|pg|redis|proxy|admin|root|user|login)_pass
-      | passwort|kennwort|wachtwoord|contrase[nñ]a|senha|mot_de_passe|пароль|密码|パスワード
-      | cv[vc]2?|pin|otp|security_code|(?:card|cc)_?(?:number|num|no)
-    )$""",
-    re.VERBOSE,
-)
-_PAGING_KEY = re.compile(r"(?:page|next|continuation|cursor|pagination|sync)_?token$")
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")
 
 _VENDOR_KEY = re.compile(
     r"""(?<![A-Za-z0-9])(?:
@@ -35,16 +21,60 @@ _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
     r"(?:[\w\s+/=\\:,.]+|-(?!-))*(?:-----END [A-Z ]{0,50}-----)?"
 )
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,128}:)[^\s/]{1,256}(?=@)")
+_URL_PASSWORD = re.compile(r"://[^\s:/@]{0,128}:([^\s/]{1,256})(?=@)")
 _URL_SECRET = re.compile(
-    r"(://(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/)[\w/-]{12,}", re.ASCII
+    r"://(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{12,})", re.ASCII
 )
 _COMMAND_PASSWORD = re.compile(
-    r"""(\bcurl\b[^\n]{0,200}?\s(?:-u|--user)[ =]["']?[^\s:]{1,64}:|\bmysql\w*\b[^\n]{0,200}?\s-p)[^\s"']+"""
+    r"""(?: \bcurl\b[^\n]{0,200}?\s(?:-u|--user)[ =]["']?[^\s:]{1,64}: | \bmysql\w*\b[^\n]{0,200}?\s-p
+          | (?<!\S)--password[ ](?![-<]|(?:is|or|and|to|must|option|flag|argument)\b)
+        )([^\s"']+)""",
+    re.VERBOSE,
 )
 _HEADER = re.compile(
-    r"""(\bbearer\s+(?=[\w.~+/-]{0,64}\d|[\w.~+/-]{20})|authorization\W{1,6}(?:basic|token|bearer)\s+)
-        [\w.~+/=-]{6,}""",
+    r"""(?: \bbearer\s+(?=[\w.~+/-]{0,64}\d|[\w.~+/-]{20}) | authorization\W{1,6}(?:basic|token|bearer)\s+
+          | authorization\W{1,6}(?=[\w.~+/-]{0,64}\d)(?=[\w.~+/-]{12})
+        )([\w.~+/=-]{6,})""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_COOKIES = re.compile(r"""cookie["']?[:,] ?["']?([\w.-]+=[^\s;"']*(?:; ?[\w.-]+=[^\s;"']*)*)""", re.I)
+# Where the wording alone is no proof, the value must have letters and digits, or be a long number.
+_UNLIKE_A_WORD = r"""["'`]?(?!\S{1,64}@\w+\.|\S{0,64}://)
+    ( (?=[^\s"'`]{0,64}\d)(?=[^\s"'`]{0,64}[a-z]) [^\s"'`/(\[] [^\s"'`]{4,126} [^\s"'`.,;:?)\]}]
+    | \d{6,20}\b )"""
+_SAID_AFTER = re.compile(
+    r"""pass(?:word|phrase|code)(?:['’]s)?
+        (?:[ ](?:is|was|be|been|has|would|should|will|still|just|now|actually|simply|always|as|to
+               |i|we|that|which|use|used|chose|set|reset|changed)\b){0,5}
+        (?: :?[ ] | [ ][—–-][ ] | [ ]\((?=\S{6,64}\)) | ,[ ](?=\S{6,64},) )"""
+    + _UNLIKE_A_WORD,
+    re.VERBOSE | re.IGNORECASE,
+)
+_SAID_BEFORE = re.compile(
+    rf"""(?<!\S){_UNLIKE_A_WORD}["'`]?[ ](?:is|was|as)[ ]
+         (?:(?:my|the|a|your|our|his|her|their)[ ])?(?:\w+[ ])?
+         pass(?:word|phrase|code)(?![ ](?!(?:and|but|so|for|to|on|now|then|please)\b)\w)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_LOGIN_PAIR = re.compile(
+    r"""\b(?: (?:log|sign)(?:ged|ed|ging|ing)?(?:[ ](?:me|us))?[ -]?[io]n | credentials | creds
+            | user(?:name)?[ ]?(?:/|and)[ ]?pass(?:word)? )
+        (?:[ ](?:details|(?:to|at|for)[ ]\S{1,60}|with|as|using|is|are)\b){0,3}:?[ ]
+        [a-z][\w.@+-]{0,63}(?:[ ]/[ ]|:|(?<!\.com)(?<!\.org)(?<!\.net)/)"""
+    + _UNLIKE_A_WORD,
+    re.VERBOSE | re.IGNORECASE,
+)
+# "pass" is a ticket too, as in "boarding pass", so it counts only by itself or after a user's name.
+_PASS = re.compile(
+    r"""(?: (?:^|[^\w\s]|\b(?:my|and|(?:user(?:name)?|login):?[ ]\S{1,64}))[ ]?pass(?::|[ ]is)?[ ]
+          | (?<![\w-])pass(?:=|["']:[ ]?) )"""
+    + _UNLIKE_A_WORD,
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
+)
+_PASS_FIELD = re.compile(r"""(?:[?&]pass=|["']pass["']: ?["'])(?!true|false)([^\s&"']{4,256})""", re.I)
+_PAIR = re.compile(
+    r"""[(\[]["'][\w-]{0,40}(?:password|secret|api[_-]?key|(?<!page_)(?<!page)token)["'],[ ]?(?=["'])"""
+    + _UNLIKE_A_WORD,
     re.VERBOSE | re.IGNORECASE,
 )
 # Other languages' labels, and short ones. Here only a value with a digit is taken for a password.
@@ -53,12 +83,31 @@ _OTHER_LABELS = (
     *("пароль", "密码", "密碼", "パスワード", "비밀번호", "pw", "db_pass", "smtp_pass", "admin_pass"),
 )
 _OTHERWISE_LABELLED = re.compile(
-    rf"""((?<![a-z])(?:{"|".join(map(re.escape, _OTHER_LABELS))})["']?
-          (?:[ ]?[:=：是为は는]|[ ](?:is|ist|lautet|es|est|é|är|to|—)[ ])[ ]{{0,2}}["']?)
+    rf"""(?<![a-z])(?:{"|".join(map(re.escape, _OTHER_LABELS))})["']?
+          (?:[ ]?[:=：是为は는]|[ ](?:is|ist|lautet|es|est|é|är|to|—)[ ])[ ]{{0,2}}["']?
         ((?=[!-~]{{0,64}}[0-9])(?!\[masked)[!#-&(-~]{{5,128}}[!#-&*+0-9@-Za-z])""",
     re.VERBOSE | re.IGNORECASE,
 )
+# Patterns whose one group is a secret, each with the words without which it is not worth trying.
+_Cued = Sequence[tuple[Sequence[str], re.Pattern[str]]]
+_BEFORE_LABELS: _Cued = (
+    (("://",), _URL_PASSWORD),
+    (("://",), _URL_SECRET),
+    (("curl", "mysql", "--password"), _COMMAND_PASSWORD),
+    (("bearer", "authorization"), _HEADER),
+    (("cookie",), _COOKIES),
+    (("pass",), _PASS_FIELD),
+    (("password", "secret", "key", "token"), _PAIR),
+    (("log", "sign", "cred", "pass"), _LOGIN_PAIR),
+)
+_AFTER_LABELS: _Cued = (
+    (("pass",), _SAID_AFTER),
+    (("pass",), _SAID_BEFORE),
+    (("pass",), _PASS),
+    (_OTHER_LABELS, _OTHERWISE_LABELLED),
+)
 _LABEL_WORDS = ("pass", "pwd", "secret", "token", "key", "pin", "cvv", "cvc", "cookie", "security code")
+_CUES = {*_LABEL_WORDS, *(cue for cues, _ in (*_BEFORE_LABELS, *_AFTER_LABELS) for cue in cues)}
 _LABELLED = re.compile(
     r"""(?P<label>
             (?P<password>pass(?:word|wd|phrase|code)|(?<![a-z])pwd)
@@ -81,7 +130,8 @@ _ABOUT_A_PASSWORD = re.compile(
     r"""[a-z]+(?:ed|ing|ly)|a|an|the|my|your|not|no|now|too|very|still|also|just|in|on|at|for|to|what|that
       |this|it|so|being|wrong|incorrect|correct|invalid|valid|weak|strong|short|long|empty|blank|bad|ok|fine
       |old|new|same|different|reset|set|sent|lost|stolen|forgotten|unknown|mandatory|optional|about|due|must
-      |should|cannot|field|input|value|none|null|true|false|str|string|secure|safe|case-sensitive""",
+      |should|cannot|field|input|value|none|null|true|false|str|string|secure|safe|case(?:-sensitive)?
+      |\d\d?""",
     re.VERBOSE | re.IGNORECASE,
 )
 _CARD = re.compile(
@@ -100,12 +150,6 @@ _FOUR_DIGITS = re.compile(r"\d{4}")
 _LONG_WORD = re.compile(r"[\w.-]{16}", re.ASCII)
 
 
-@lru_cache(maxsize=4096)
-def is_secret_key(key: str) -> bool:
-    words = _WORD_BREAK.sub("_", key[-80:]).lower().strip("_")
-    return bool(_SECRET_KEY.search(words)) and not _PAGING_KEY.search(words)
-
-
 def mask_secrets(text: str, key: str | None = None, found: Callable[[str], None] | None = None) -> str:
     """Replace each secret. `found` is told of those that only their label gives away."""
     lowered = text.lower()
@@ -113,23 +157,27 @@ def mask_secrets(text: str, key: str | None = None, found: Callable[[str], None]
         text = _PRIVATE_KEY.sub(MASK, text)
     if _LONG_WORD.search(text):
         text = _VENDOR_KEY.sub(MASK, text)
-    if "://" in text:
-        text = _URL_PASSWORD.sub(rf"\1{MASK}", text)
-        text = _URL_SECRET.sub(rf"\1{MASK}", text)
-    if "curl" in text or "mysql" in text:
-        text = _COMMAND_PASSWORD.sub(rf"\1{MASK}", text)
-    if "bearer" in lowered or "authorization" in lowered:
-        text = _HEADER.sub(rf"\1{MASK}", text)
     if _FOUR_DIGITS.search(text):
         text = _CARD.sub(lambda match: MASK if _is_card(match, key) else match[0], text)
+    if not any(map(lowered.__contains__, _CUES)):
+        return text
+    text = _mask_cued(text, lowered, _BEFORE_LABELS, found)
     if any(map(lowered.__contains__, _LABEL_WORDS)):
         text = _mask_labelled(text, found)
-    if any(map(lowered.__contains__, _OTHER_LABELS)):
-        if found:
-            for _, value in _OTHERWISE_LABELLED.findall(text):
-                found(value)
-        text = _OTHERWISE_LABELLED.sub(rf"\1{MASK}", text)
+    return _mask_cued(text, lowered, _AFTER_LABELS, found)
+
+
+def _mask_cued(text: str, lowered: str, patterns: _Cued, found: Callable[[str], None] | None) -> str:
+    for cues, pattern in patterns:
+        if any(map(lowered.__contains__, cues)):
+            text = pattern.sub(partial(_mask_group, found), text)
     return text
+
+
+def _mask_group(found: Callable[[str], None] | None, match: re.Match[str]) -> str:
+    if found:
+        found(match[1])
+    return f"{match.string[match.start() : match.start(1)]}{MASK}{match.string[match.end(1) : match.end()]}"
 
 
 def _mask_labelled(text: str, found: Callable[[str], None] | None) -> str:

@@ -91,6 +91,24 @@ def test_every_kind_of_failure_is_recorded(machine, adapter):
     assert errors[8:] == ["ValueError: The shop is shut."]
 
 
+@pytest.mark.parametrize(
+    ("result", "error"),
+    [
+        ({"status": "error", "error_message": "No such city."}, "No such city."),
+        ({"status": "ERROR", "reason": "No such city."}, "No such city."),
+        ({"status": "error"}, '{"status": "error"}'),
+        ({"status": "failed", "payment": 7}, None),
+        ({"status": {"code": 200}}, None),
+    ],
+)
+def test_a_result_with_an_error_status_is_a_failure(machine, result, error):
+    look_up = tool("look_up", description="Look up.")(lambda: result)
+    attached("middleware", machine, ScriptedModel([tool_call("look_up"), "Done."]), [look_up]).invoke(
+        ask("Go"), ids()
+    )
+    assert only_trace(machine).tool_calls[0].error == error
+
+
 def test_arguments_that_are_not_json_are_a_failure(machine, adapter):
     broken = AIMessage(
         "", invalid_tool_calls=[{"name": "find_order", "args": "{oops", "id": "1", "error": None}]

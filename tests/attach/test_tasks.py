@@ -333,3 +333,14 @@ def test_a_task_that_was_never_ended_does_not_lend_its_user_to_the_next_request(
 
     assert told == ""
     assert machine.traces.get(anonymous.id).user_id is None
+
+
+def test_a_tasks_context_takes_tools_as_inject_does(machine):
+    def book(): ...
+
+    machine.learnings.add("Dates are ISO.", tool="book")
+    machine.learnings.add("Mind the case.", tool="find_order")
+    for tools in ([book], "book", [{"name": "book"}]):
+        with machine.task(user_id="ann") as task:
+            text = task.context(tools).text
+        assert "Dates are ISO." in text and "Mind the case." not in text

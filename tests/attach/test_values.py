@@ -109,3 +109,11 @@ def test_oversize_values_keep_their_head_and_tail_around_a_mark(machine, adapter
         assert kept.startswith(head) and kept.endswith(tail) and 31_000 < len(kept) <= 32_000
         assert re.search(r"\[cut: [\d,]+ characters\]", kept)
     assert "Fridays" in machine.recall("When am I on call?", user_id="ann").text
+
+
+def test_a_listing_of_files_is_not_taken_for_content_blocks(machine):
+    listing = [{"type": "file", "name": "a.txt"}, {"type": "image", "name": "b.png"}]
+    with machine.task(user_id="ann") as task:
+        task.tool("list", {}, listing)
+        task.tool("read", {}, [{"type": "text", "text": "A bee."}, {"type": "image", "base64": "AAAA"}])
+    assert [call.output for call in only_trace(machine).tool_calls] == [listing, "A bee."]

@@ -50,6 +50,27 @@ BODY = "a1B2c3D4" * 5
         "DB_PASS=<pl41npw77>",
         "curl -s -u bob:<plumtree> https://x.test",
         "mysql -u root -p<plumtree> shop",
+        "my password is <abc123/x(y>",
+        "my password's <hunter2>",
+        "my password is still <hunter2>, I think",
+        "The password I use is <hunter2>.",
+        "My password, <hunter2>, does not work",
+        "I set my password as '<hunter2>'",
+        "password - <20240917>",
+        "<hunter2> is my password",
+        "Use <hunter2!> as the wifi password, please",
+        "log in with ann / <hunter2>",
+        "Sign me in to shop.test as ann@example.com / <hunter2>.",
+        "the credentials are ann:<hunter2>",
+        "username/password: ann/<hunter2>",
+        "user ann pass <hunter2>",
+        "user: ann, pass: <hunter2>",
+        "https://x.test/?user=ann&pass=<swordfish>&page=2",
+        '{"user": "ann", "pass": "<swordfish>"}',
+        "psql --password <swordfish> shop",
+        "Authorization: <abcdef123456>",
+        "headers=[('X-Api-Key', '<abcdef123456>')]",
+        "Cookie: <theme=dark; sid=zzzz9999> was sent",
         "post to https://hooks.slack.com/services/<T000/B000/abcdEFGH1234>.",
     ],
 )
@@ -76,6 +97,14 @@ def test_a_secret_is_masked_and_the_words_around_it_stay(template):
         "https://shop.test:8080/a?b=c@d and 3f2504e0-4f89-11d3-9a0c-0305e82c3301",
         "Mein Passwort ist abgelaufen. 密码是错误的。 boarding pass: AB12345",
         "mysql -u root -p shop, or mysql --port 3306",
+        "The password is 8 characters long, and the password is case sensitive.",
+        "1Password is my password manager. See password reset ticket AB12345.",
+        "The password was changed 2024-01-02. Use --password to give one.",
+        "Log in with Google / Apple, or sign in at shop.com/portal2024. Last login: 2024-01-02T10:00:00Z",
+        "login: https://x.test/app2024, login: shop.com/portal2024",
+        "Please pass KX-41000 to billing. My rail pass is AB12345. pass: 12, fail: 0",
+        "I forgot my password, KX-41000 is my order. See the password-reset-v2024 page.",
+        'required: ["password", "username"]',
         "My favourite cookie is chocolate. The bearer of bad news. Spin 360.",
     ],
 )
@@ -100,6 +129,32 @@ def test_keys_mark_secrets_at_any_depth():
         "order_id": 4111111111111111,
     }
     assert "hunter" not in str(masker.value(Login(user="edda", phrase="hunter2")))
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda secret: {"user": "ann", "pass": secret},
+        lambda secret: {"headers": [["Accept", "text/html"], ["Authorization", secret]]},
+        lambda secret: {"form": [["user", "ann"], ["password", secret]]},
+        lambda secret: {"header": ["X-Api-Key", secret]},
+        lambda secret: {"env": [{"name": "DB_PASSWORD", "value": secret}, {"name": "PORT", "value": "80"}]},
+        lambda secret: {"argv": ["deploy", "--token", secret, "--force"]},
+    ],
+)
+def test_a_secret_is_masked_under_any_kind_of_name_and_where_it_is_echoed(shape):
+    assert masker.value(shape("swordfish")) == shape("[masked]")
+    assert masker.knowing([shape("swordfish")]).text("Bad: swordfish") == "Bad: [masked]"
+
+
+def test_counts_verdicts_and_lists_of_field_names_survive():
+    value = {
+        "runs": [{"pass": 12}, {"pass": True}, {"pass": "yes"}, {"pass": ["test_login"]}],
+        "required": ["password", "username"],
+        "argv": ["login", "--password", "--verbose"],
+        "boarding_pass": "AB12345",
+    }
+    assert masker.value(value) == value
 
 
 def test_a_cut_never_leaves_part_of_a_secret():
