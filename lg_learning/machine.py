@@ -10,14 +10,15 @@ from lg_learning.attach.api import Attaching
 from lg_learning.identity import Id, normal_id
 from lg_learning.learning.queue import Backlog
 from lg_learning.learning.worker import CLOSE_SECONDS
-from lg_learning.manage import memory, report, rewards, setup, status
+from lg_learning.manage import app_settings, memory, rewards
 from lg_learning.manage.api import Managing
-from lg_learning.manage.catalog import Catalog
-from lg_learning.manage.collection import Collection
-from lg_learning.manage.lessons import Lessons
+from lg_learning.manage.async_twin import async_twin
 from lg_learning.manage.listing import Listing
+from lg_learning.manage.overview import report, status
+from lg_learning.manage.records.all_stores import Catalog
+from lg_learning.manage.records.collection import Collection
+from lg_learning.manage.records.lessons import Lessons
 from lg_learning.manage.traces import Traces
-from lg_learning.manage.twins import async_twin
 from lg_learning.recall.context import Context, Hit
 from lg_learning.settings import Evaluator, ExtractionConfig, FailureRule, MaskHook, Settings
 from lg_learning.showable import Showable
@@ -96,7 +97,7 @@ class LearningMachine(Attaching, Managing, Showable):
             settings, declared, storage, embeddings, chroma, keep_embedder=keep_embedder
         )
         if not keep_embedder:
-            setup.note_on_first_write(self._parts, embeddings=embeddings, chroma=chroma)
+            app_settings.note_on_first_write(self._parts, embeddings=embeddings, chroma=chroma)
         self.settings = settings
         self.records = Catalog(self._parts)
         self.traces = Traces(self._parts)

@@ -14,8 +14,8 @@ from typing import Any
 from lg_learning.cli.output import note
 from lg_learning.errors import ConfigurationError, NotFoundError
 from lg_learning.machine import LearningMachine
-from lg_learning.manage import setup
-from lg_learning.manage.directory import AgentSummary
+from lg_learning.manage import app_settings
+from lg_learning.manage.overview.census import AgentSummary
 from lg_learning.records import LESSONS, Record
 from lg_learning.settings import Settings
 from lg_learning.stores.configs import EntityMemoryConfig, LearnedKnowledgeConfig
@@ -48,7 +48,7 @@ class Opened:
                 stop.set()
                 raise _refusal(work, names)
 
-        setup.check_each_write(self.machine._parts, check)
+        app_settings.check_each_write(self.machine._parts, check)
         yield
         if lacking:
             raise _refusal(work, lacking)

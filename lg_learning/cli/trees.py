@@ -7,7 +7,7 @@ from rich.text import Text
 from rich.tree import Tree
 
 from lg_learning.cli.output import SHORT_ID, status_of, text, when
-from lg_learning.manage.catalog import Catalog
+from lg_learning.manage.records.all_stores import Catalog
 from lg_learning.records import Record
 from lg_learning.stores.declaration import describe, is_empty
 from lg_learning.trace import Trace

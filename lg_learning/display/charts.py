@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from lg_learning.display import words
 
 if TYPE_CHECKING:
-    from lg_learning.manage.lessons import ConfidencePoint
-    from lg_learning.manage.report import LessonReport, Report
+    from lg_learning.manage.overview.report import LessonReport, Report
+    from lg_learning.manage.records.lessons import ConfidencePoint
 
 
 class Point(NamedTuple):

@@ -6,7 +6,7 @@ from textwrap import wrap
 
 from lg_learning.display import charts, words
 from lg_learning.display.extras import needs
-from lg_learning.manage.report import LessonReport, Report
+from lg_learning.manage.overview.report import LessonReport, Report
 
 with needs("notebook", "A plot"):
     from matplotlib import rc_context

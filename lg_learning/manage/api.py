@@ -4,9 +4,12 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
-from lg_learning.manage import catalog, directory, doctor, erasure, mining, pruning
+from lg_learning.manage import mining
+from lg_learning.manage.async_twin import async_twin
+from lg_learning.manage.erasure import forgetting, pruning
+from lg_learning.manage.overview import census, doctor
+from lg_learning.manage.records import all_stores
 from lg_learning.manage.transfer import checkpoints, exporting, importing
-from lg_learning.manage.twins import async_twin
 from lg_learning.parts import Parts
 
 P = ParamSpec("P")
@@ -28,14 +31,14 @@ class Managing:
     import_file = _method(importing.import_file)
     import_threads = _method(checkpoints.import_threads)
     export = _method(exporting.export)
-    forget = _method(erasure.forget)
+    forget = _method(forgetting.forget)
     prune = _method(pruning.prune)
     diagnose = _method(doctor.diagnose)
-    lookup = _method(catalog.lookup)
-    users = _method(directory.users)
-    agents = _method(directory.agents)
-    projects = _method(directory.projects)
-    has_store = _method(directory.has_store)
+    lookup = _method(all_stores.lookup)
+    users = _method(census.users)
+    agents = _method(census.agents)
+    projects = _method(census.projects)
+    has_store = _method(census.has_store)
 
     aexport = async_twin(export)
     aforget = async_twin(forget)

@@ -5,7 +5,7 @@ from textwrap import shorten
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from lg_learning.manage.report import Report
+    from lg_learning.manage.overview.report import Report
 
 _ROWS = 12
 

@@ -8,8 +8,8 @@ from lg_learning import clock
 from lg_learning.errors import InvalidInputError
 from lg_learning.identity import Id, normal_id
 from lg_learning.manage import arguments
+from lg_learning.manage.async_twin import async_twin
 from lg_learning.manage.listing import Listing
-from lg_learning.manage.twins import async_twin
 from lg_learning.parts import Parts
 from lg_learning.settings import Settings
 from lg_learning.storage import trace_rows

@@ -14,9 +14,9 @@ from lg_learning.errors import ConfigurationError, DeferredError, ExtractionErro
 from lg_learning.learning.extraction.extractor import Extractor
 from lg_learning.learning.extraction.target import Target
 from lg_learning.learning.queue import Job
-from lg_learning.manage.lessons import Lessons
 from lg_learning.manage.listing import Listing
 from lg_learning.manage.mining.window import MODEL, RULES, Window
+from lg_learning.manage.records.lessons import Lessons
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS, Record
 from lg_learning.storage import record_rows, trace_rows

@@ -10,7 +10,7 @@ from lg_learning import clock
 from lg_learning.errors import InvalidInputError, StorageError
 from lg_learning.learning.extraction.target import Target
 from lg_learning.learning.language.values import digest
-from lg_learning.manage.batches import in_batches
+from lg_learning.manage.queries import in_batches
 from lg_learning.records import LESSONS, Record
 from lg_learning.storage import record_rows, trace_rows
 from lg_learning.storage.schema import ledger, records, traces

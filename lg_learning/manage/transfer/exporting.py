@@ -18,9 +18,10 @@ from sqlalchemy import ColumnElement, Table, false, func, select, true, tuple_
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError, NotFoundError
 from lg_learning.identity import Id, normal_id
-from lg_learning.manage import erasure, setup, shared_parts
+from lg_learning.manage import app_settings
 from lg_learning.manage.arguments import OMITTED, Omitted
-from lg_learning.manage.directory import projects_in
+from lg_learning.manage.erasure import contributions, forgetting
+from lg_learning.manage.overview.census import projects_in
 from lg_learning.manage.transfer import archive
 from lg_learning.parts import Parts
 from lg_learning.storage import schema
@@ -57,7 +58,7 @@ def export(
     counts: Counter[str] = Counter()
     with _snapshot(parts) as session:
         projects = projects_in(session) if all_projects else [parts.settings.project]
-        if user and not (erasure.has_data(session, projects[0], user) or _shares(parts, session, user)):
+        if user and not (forgetting.has_data(session, projects[0], user) or _shares(parts, session, user)):
             raise NotFoundError(f"There is no data of user {user!r} in project {projects[0]!r}.")
         header = {"format": archive.FORMAT, "version": archive.VERSION, "exported_at": float(clock.seconds())}
         last_id = session.run(select(func.max(records.c.id))).scalar() or 0
@@ -110,11 +111,11 @@ def _theirs(table: Table, project: str, user: str) -> ColumnElement[bool]:
 def _shares(parts: Parts, session: Session, user: str) -> list[Mapping[str, Any]]:
     """The user's own parts of shared records, as they now stand."""
     project, found = parts.settings.project, []
-    touched = shared_parts.touched(session, project, user)
+    touched = contributions.touched(session, project, user)
     ran = select(traces.c.id).where(traces.c.project == project, traces.c.owner == f"user:{user}")
     theirs = set(session.run(ran).scalars()) if touched else set()
     for version in (version for versions in touched for version in versions):
-        if own := shared_parts.own_share(parts, version, user, theirs):
+        if own := contributions.own_share(parts, version, user, theirs):
             stored = session.run(select(records).where(records.c.id == own.id)).one()._asdict()
             nested = ("data", "meta", "sources", "threads", "traces")
             stored |= {name: orjson.dumps(getattr(own, name)).decode() for name in nested}
@@ -125,7 +126,9 @@ def _shares(parts: Parts, session: Session, user: str) -> list[Mapping[str, Any]
 
 
 def _describes(name: str, projects: Sequence[str]) -> bool:
-    return (name.partition(":")[2] if name.startswith(_EMBEDDER) else setup.project_of(name)) in projects
+    return (
+        name.partition(":")[2] if name.startswith(_EMBEDDER) else app_settings.project_of(name)
+    ) in projects
 
 
 def _paged(session: Session, table: Table, *where: ColumnElement[bool]) -> _Rows:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError
 from lg_learning.identity import Id, Identity
-from lg_learning.manage import erasure
+from lg_learning.manage.erasure import forgetting
 from lg_learning.manage.transfer import reading, restoring
 from lg_learning.manage.transfer.conversations import Conversation, Reader
 from lg_learning.manage.transfer.dates import DateOrder, Dates
@@ -82,8 +82,8 @@ class Intake:
                     result.without_user += trace.user_id is None
             # A batch that waited for the lock may have come in just after its user was forgotten.
             for user in {trace.user_id for _, trace in batch if trace.user_id}:
-                if erasure.erased_at(self.parts, self.default.project, user) > began:
-                    erasure.forget(self.parts, user)
+                if forgetting.erased_at(self.parts, self.default.project, user) > began:
+                    forgetting.forget(self.parts, user)
             self.on_batch()
         result.known -= result.conversations
         return result
@@ -118,7 +118,7 @@ class Intake:
             raise InvalidInputError("It has no words of a user or an assistant, and no tool call.")
         if conversation.reward is not None:
             traces[-1].reward, traces[-1].reward_source = conversation.reward, "app"
-        erased_at = 0 if self.include_erased else erasure.erased_at(self.parts, who.project, user)
+        erased_at = 0 if self.include_erased else forgetting.erased_at(self.parts, who.project, user)
         # One without a date was stamped just now, and may be from any time.
         later = erased_at < traces[0].started_at.timestamp() < began.timestamp()
         return traces if later or not erased_at else []

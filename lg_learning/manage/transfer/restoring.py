@@ -10,8 +10,8 @@ from sqlalchemy import bindparam, func, or_, select, update
 
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError
-from lg_learning.manage import erasure
-from lg_learning.manage.batches import in_batches
+from lg_learning.manage.erasure import forgetting
+from lg_learning.manage.queries import in_batches
 from lg_learning.manage.transfer import archive, numbering
 from lg_learning.manage.transfer.archive import Row
 from lg_learning.manage.transfer.numbering import Mark, Numbering
@@ -47,7 +47,7 @@ def restore(
     since = clock.seconds() if deliberate else header["exported_at"]
     with parts.db.read() as session:
         for project, user in _erased_since(parts, users, since):
-            if erasure.has_data(session, project, user):
+            if forgetting.has_data(session, project, user):
                 raise InvalidInputError(
                     f"User {user!r} was forgotten after this export was made, and has new data. Nothing "
                     "was imported: include_erased restores the forgotten data too."
@@ -65,9 +65,9 @@ def restore(
             _merge_namesakes(parts, tx, project)
             parts.teacher.recount(tx, project)
         for project, user in erased:
-            erasure.erase(parts, tx, project, user)
+            forgetting.erase(parts, tx, project, user)
     if erased:
-        erasure.clear_files(parts)
+        forgetting.clear_files(parts)
     return Imported(restored=dict(+writer.written), erased=len(erased), projects=projects)
 
 
@@ -87,7 +87,7 @@ def _survey(file: File, projects: list[str]) -> tuple[list[Mark], set[tuple[str,
 
 
 def _erased_since(parts: Parts, users: set[tuple[str, str]], since: float) -> list[tuple[str, str]]:
-    return [each for each in sorted(users) if erasure.erased_at(parts, *each) > since]
+    return [each for each in sorted(users) if forgetting.erased_at(parts, *each) > since]
 
 
 @cache

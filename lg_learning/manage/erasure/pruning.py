@@ -9,8 +9,8 @@ from sqlalchemy import ColumnElement, and_, exists, func, select, true, update
 
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError
-from lg_learning.manage import erasure
-from lg_learning.manage.batches import in_batches
+from lg_learning.manage.erasure import forgetting
+from lg_learning.manage.queries import in_batches
 from lg_learning.parts import Parts
 from lg_learning.records import TURNS
 from lg_learning.storage import scopes
@@ -96,7 +96,7 @@ def _drop_traces(parts: Parts, doomed: ColumnElement[bool], progress: Callable[[
             # Looked at again, since a late reward puts a trace back in the queue.
             still = tx.run(select(traces.c.seq, doomed).where(traces.c.seq.in_(seqs)))
             chosen = traces.c.seq.in_([seq for seq, holds in still if holds])
-            done += erasure.drop_traces(tx, parts.settings.project, chosen)[0]
+            done += forgetting.drop_traces(tx, parts.settings.project, chosen)[0]
         progress(done)
     with parts.db.write() as tx:
         parts.teacher.prune(tx)

@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from lg_learning import clock
 from lg_learning.errors import StorageError
-from lg_learning.manage import status
+from lg_learning.manage.overview import status
 from lg_learning.parts import Parts
 from lg_learning.storage.backends import SQLITE_FILE
 from lg_learning.storage.schema import traces

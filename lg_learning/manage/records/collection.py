@@ -11,8 +11,8 @@ from lg_learning.errors import InvalidInputError, NotFoundError
 from lg_learning.identity import Id, Identity, normal_id
 from lg_learning.manage import arguments, memory
 from lg_learning.manage.arguments import OMITTED, Omitted, RecordId
+from lg_learning.manage.async_twin import async_twin
 from lg_learning.manage.listing import Listing
-from lg_learning.manage.twins import async_twin
 from lg_learning.parts import Parts
 from lg_learning.records import TURNS, Record, Status
 from lg_learning.storage import record_rows, scopes

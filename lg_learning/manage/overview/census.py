@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, func, select
 
 from lg_learning import clock
-from lg_learning.manage import arguments, setup
-from lg_learning.manage.batches import in_batches
+from lg_learning.manage import app_settings, arguments
 from lg_learning.manage.listing import Listing
+from lg_learning.manage.queries import in_batches
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS, TURNS
 from lg_learning.storage.backends import SQLITE_FILE
@@ -71,7 +71,7 @@ def agents(parts: Parts) -> Listing[AgentSummary]:
         records.c.project == project, records.c.store == LESSONS, records.c.status == "active"
     )
     with parts.db.read() as session:
-        setups = setup.noted(session, project)
+        setups = app_settings.noted(session, project)
         ran = {
             name: (count, clock.from_seconds(last))
             for name, count, last in session.run(runs.where(traces.c.project == project).group_by("agent"))

@@ -9,8 +9,8 @@ import orjson
 from sqlalchemy import delete, func, or_, select, update
 
 from lg_learning.errors import ConfigurationError
-from lg_learning.manage.batches import in_batches
-from lg_learning.manage.directory import distinct
+from lg_learning.manage.overview.census import distinct
+from lg_learning.manage.queries import in_batches
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS, TURNS, Record
 from lg_learning.storage import record_rows, scopes

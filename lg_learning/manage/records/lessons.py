@@ -17,10 +17,10 @@ from lg_learning.learning.lessons.sharing import publishing, removal
 from lg_learning.learning.lessons.sharing.shelf import BLOCKED, with_confidence
 from lg_learning.manage import arguments
 from lg_learning.manage.arguments import OMITTED, Omitted, RecordId
-from lg_learning.manage.collection import TO_REVIEW, Collection, User
+from lg_learning.manage.async_twin import async_twin
 from lg_learning.manage.listing import Listing
-from lg_learning.manage.report import LessonReport, lesson_reports
-from lg_learning.manage.twins import async_twin
+from lg_learning.manage.overview.report import LessonReport, lesson_reports
+from lg_learning.manage.records.collection import TO_REVIEW, Collection, User
 from lg_learning.records import Record
 from lg_learning.storage import record_rows, trace_rows
 from lg_learning.storage.lesson_schema import confidences, evidence, sightings

@@ -10,10 +10,10 @@ from lg_learning.errors import InvalidInputError, NotFoundError
 from lg_learning.identity import Id, normal_id
 from lg_learning.manage import arguments
 from lg_learning.manage.arguments import RecordId
-from lg_learning.manage.collection import TO_REVIEW, Collection, Conditions
-from lg_learning.manage.directory import distinct
-from lg_learning.manage.lessons import Lessons
 from lg_learning.manage.listing import Listing
+from lg_learning.manage.overview.census import distinct
+from lg_learning.manage.records.collection import TO_REVIEW, Collection, Conditions
+from lg_learning.manage.records.lessons import Lessons
 from lg_learning.parts import Parts
 from lg_learning.recording.masking import storable
 from lg_learning.records import LESSONS, TURNS, Reach, Record, Status

@@ -10,9 +10,9 @@ from lg_learning import clock
 from lg_learning.errors import InvalidInputError, StorageError
 from lg_learning.identity import Id, Identity, normal_id
 from lg_learning.learning.lessons.teacher import Teacher
-from lg_learning.manage import shared_parts
-from lg_learning.manage.batches import in_batches
-from lg_learning.manage.directory import projects_in
+from lg_learning.manage.erasure import contributions
+from lg_learning.manage.overview.census import projects_in
+from lg_learning.manage.queries import in_batches
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS, TURNS
 from lg_learning.storage import compaction, schema, scopes
@@ -124,7 +124,7 @@ def _erase(parts: Parts, tx: Session, project: str, user: str) -> Counter[str]:
     for ids in in_batches(cited):
         unnamed = (traces.c.id.in_(ids), traces.c.user_id.is_(None), (traces.c.project + "") == project)
         owners.update(tx.run(select(traces.c.owner).where(*unnamed)).scalars())
-    removed = Counter(shared_records=shared_parts.withdraw(parts, tx, project, user, cited))
+    removed = Counter(shared_records=contributions.withdraw(parts, tx, project, user, cited))
     for owner in sorted(owners):
         removed[LESSONS] += teacher.forget(tx, owner)["lessons"]
         removed += _delete_traces(tx, project, owner)

@@ -1,0 +1,1 @@
+"""Removing data for good: one user's, or what is old."""
