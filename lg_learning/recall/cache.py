@@ -10,11 +10,9 @@ from lg_learning.recall.scope_index import ScopeIndex
 from lg_learning.records import LESSONS, Record
 from lg_learning.storage import record_rows, scope_rows
 from lg_learning.storage.database import Database
-from lg_learning.storage.schema import records
 from lg_learning.stores.declaration import Store
 
 MAX_BYTES = 192 * 2**20
-_RECORDS_AT_ONCE = 5000
 
 
 class Scope:
@@ -50,11 +48,8 @@ class Scope:
         index = self.index
         if ids := [index.entry(row).id for row in rows if row not in index.records]:
             with self._db.read() as session:
-                for start in range(0, len(ids), _RECORDS_AT_ONCE):
-                    found = record_rows.find(session, records.c.id.in_(ids[start : start + _RECORDS_AT_ONCE]))
-                    index.records.update(
-                        {index.row_of[each.id]: each for each in found if each.status == "active"}
-                    )
+                found = record_rows.by_ids(session, ids).values()
+            index.records |= {index.row_of[each.id]: each for each in found if each.status == "active"}
         return {row: index.records[row] for row in rows if row in index.records}
 
     def has_lesson(self, key: str) -> bool:

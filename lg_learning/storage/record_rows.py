@@ -1,11 +1,13 @@
 """Records to and from their rows. The rules for changing them are in `stores`."""
 
+from collections.abc import Sequence
 from dataclasses import fields
+from functools import cache
 from operator import attrgetter
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, bindparam, insert, or_, select, update
+from sqlalchemy import ColumnElement, bindparam, func, insert, or_, select, update
 
 from lg_learning import clock
 from lg_learning.records import Record
@@ -19,8 +21,13 @@ Embedding = tuple[str, bytes]
 _FIELDS = [field.name for field in fields(Record) if field.name in records.c]
 _JSON = ("data", "sources", "threads", "traces", "meta")
 _TIMES = ("at", "until", "created_at", "updated_at")
+_JSON_PLACES, _TIME_PLACES = ([*map(_FIELDS.index, names)] for names in (_JSON, _TIMES))
+_STANDING = _FIELDS.index("standing")
 _MAX_ID = 2**63 - 1
+_IDS_AT_ONCE = 512
 COLUMNS = [records.c[name] for name in _FIELDS]
+LINEAGE = func.coalesce(records.c.first_id, records.c.id)
+"""`Record.lineage`, in SQL."""
 
 _WRITTEN = [name for name in _FIELDS if name != "id"]
 _written = attrgetter(*_WRITTEN)
@@ -34,18 +41,24 @@ _BY_KEY = Prepared(
         *(records.c[name] == bindparam(name) for name in ("scope", "store", "key", "status"))
     )
 )
-_BY_ID = Prepared(lambda _: select(*COLUMNS).where(records.c.id == bindparam("id")))
 
 
-def from_row(row: Any) -> Record:
-    """Build a record from a row that starts with `COLUMNS`."""
-    values = dict(zip(_FIELDS, row, strict=False))
-    for name in _JSON:
-        values[name] = orjson.loads(values[name])
-    for name in _TIMES:
-        values[name] = None if values[name] is None else clock.from_seconds(values[name])
-    values["standing"] = bool(values["standing"])
-    return Record(**values)
+@cache
+def _by_ids(count: int) -> Prepared:
+    wanted = [bindparam(f"id{place}") for place in range(count)]
+    return Prepared(lambda _: select(*COLUMNS).where(records.c.id.in_(wanted)))
+
+
+def from_row(row: Sequence[Any]) -> Record:
+    """Build a record from a row that starts with `COLUMNS`, which are in the order of its fields."""
+    values = [*row[: len(COLUMNS)]]
+    for place in _JSON_PLACES:
+        values[place] = orjson.loads(values[place])
+    for place in _TIME_PLACES:
+        if values[place] is not None:
+            values[place] = clock.from_seconds(values[place])
+    values[_STANDING] = bool(values[_STANDING])
+    return Record(*values)
 
 
 def _to_columns(values: dict[str, Any]) -> dict[str, Any]:
@@ -106,21 +119,43 @@ def save(tx: Session, record: Record) -> Record:
 
 
 def get(session: Session, record_id: int) -> Record | None:
-    rows = session.fast(_BY_ID, {"id": record_id}) if 0 < record_id <= _MAX_ID else []
-    return from_row(rows[0]) if rows else None
+    return by_ids(session, [record_id]).get(record_id) if 0 < record_id <= _MAX_ID else None
+
+
+def by_ids(session: Session, ids: Sequence[int]) -> dict[int, Record]:
+    """Those of the records that exist, by id, in the order given."""
+    found: dict[int, Record] = {}
+    for start in range(0, len(ids), _IDS_AT_ONCE):
+        batch = ids[start : start + _IDS_AT_ONCE]
+        # Padded to a power of two, so that a few prepared statements serve any number of ids.
+        count = 1 << (len(batch) - 1).bit_length()
+        values = {f"id{place}": batch[place % len(batch)] for place in range(count)}
+        found |= {record.id: record for record in map(from_row, session.fast(_by_ids(count), values))}
+    return {id: found[id] for id in ids if id in found}
+
+
+def last_id(session: Session) -> int:
+    """The highest id in the database, or 0 if it has no record."""
+    return session.run(select(func.max(records.c.id))).scalar() or 0
+
+
+def of_lineage(session: Session, lineage: int) -> list[Record]:
+    """The versions of one record that have not been deleted, newest first."""
+    is_version = or_(records.c.id == lineage, records.c.first_id == lineage)
+    return find(session, is_version, records.c.status != "deleted")
 
 
 def by_key(session: Session, scope: str, store: str, key: str, status: str = "active") -> list[Record]:
     rows = session.fast(_BY_KEY, {"scope": scope, "store": store, "key": key, "status": status})
-    return [from_row(row) for row in rows]
+    return [*map(from_row, rows)]
 
 
 def find(
     session: Session, *where: ColumnElement[bool], limit: int | None = None, offset: int = 0
 ) -> list[Record]:
     """The matching records, newest first."""
-    query = select(*COLUMNS).where(*where).order_by(records.c.id.desc()).limit(limit).offset(offset)
-    return [from_row(row) for row in session.run(query)]
+    query = select(*COLUMNS).where(*where).order_by(records.c.id.desc()).limit(limit).offset(offset or None)
+    return [*map(from_row, session.run(query).all())]
 
 
 def versions(session: Session, record: Record) -> list[Record]:

@@ -126,6 +126,15 @@ class Store:
         return self.scope in ("user", "thread")
 
     @property
+    def quotes_user(self) -> bool:
+        """Whether its records rest on the user's messages, and so say what those turns say."""
+        return self.subject in ("user", "world")
+
+    @property
+    def tool_name(self) -> str:
+        return self.tool or f"save_{self.name}"
+
+    @property
     def required(self) -> list[str]:
         """The fields that every write must give."""
         if self.key is not None:
