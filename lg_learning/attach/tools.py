@@ -19,7 +19,8 @@ from lg_learning.learning.extraction.call.portable import Fields, optional
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS
 from lg_learning.stores.builtin import ENTITY_MEMORY, Lesson
-from lg_learning.stores.declaration import Data, LearningMode, Store, faults_in, is_empty
+from lg_learning.stores.declaration import Data, LearningMode, Store, is_empty
+from lg_learning.stores.validation import faults_in
 
 OWN_TOOL = "lg_learning"
 """Set in the metadata of each of these tools."""
@@ -103,7 +104,7 @@ def _lesson_tools(parts: Parts, store: Store) -> Iterator[BaseTool]:
 def _save_tool(parts: Parts, store: Store) -> BaseTool:
     fields: dict[str, Any] = {}
     for name in (name for name in store.schema.model_fields if name not in store.internal):
-        field = (store.schema if name in store.required else store.patch_schema).model_fields[name]
+        field = (store.schema if name in store.required else store.validator.patch_schema).model_fields[name]
         fields[name] = (field.annotation, field)
     extras: dict[str, Any] = {
         "replaces": (

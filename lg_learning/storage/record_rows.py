@@ -150,6 +150,11 @@ def by_key(session: Session, scope: str, store: str, key: str, status: str = "ac
     return [*map(from_row, rows)]
 
 
+def namesakes(session: Session, record: Record, status: str = "active") -> list[Record]:
+    """The records with this one's scope, store and key."""
+    return by_key(session, scopes.scope_of(record), record.store, record.key, status)
+
+
 def find(
     session: Session, *where: ColumnElement[bool], limit: int | None = None, offset: int = 0
 ) -> list[Record]:

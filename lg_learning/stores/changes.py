@@ -73,7 +73,7 @@ class Decide:
 
 @dataclass(frozen=True)
 class Delete:
-    """Wipe a record and its history, and take the exchanges that it came from out of recall."""
+    """Wipe a record, named by any of its versions, and take the exchanges that it came from out of recall."""
 
     id: int
 

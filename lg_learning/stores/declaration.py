@@ -5,14 +5,20 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import BaseModel
 
-from lg_learning.errors import ConfigurationError, InvalidInputError
+from lg_learning.errors import ConfigurationError
+from lg_learning.stores.validation import Validator
 from lg_learning.text import fold
 
 Data = dict[str, Any]
+Scope = Literal["user", "thread", "agent", "namespace"]
+Subject = Literal["user", "world", "conversation", "agent"]
+
+_BETWEEN_DIGITS = re.compile(r"(?<=\d)[\s_-]+(?=\d)")
+_LIGHT_MARKS = re.compile(r"[\s,_'’()-]+|\.(?!\d)")
 
 
 class LearningMode(StrEnum):
@@ -54,11 +60,7 @@ def normal_key(name: str) -> str:
     C++ is not C, and room 1-23 is not room 12-3.
     """
     folded = fold(name)
-    return re.sub(r"[\s,_'’()-]+|\.(?!\d)", "", re.sub(r"(?<=\d)[\s_-]+(?=\d)", "/", folded)) or folded
-
-
-def faults_in(error: ValidationError) -> str:
-    return "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()) + "."
+    return folded if folded.isalnum() else _LIGHT_MARKS.sub("", _BETWEEN_DIGITS.sub("/", folded)) or folded
 
 
 def _nothing(_: Data) -> Iterable[str]:
@@ -75,7 +77,7 @@ class Store:
     """What belongs in the store, for the learner and for the agent's tool."""
     title: str = ""
     """The heading that its records are recalled under. By default, the name."""
-    scope: Literal["user", "thread", "agent", "namespace"] = "user"
+    scope: Scope = "user"
     namespace: str | None = None
     mode: LearningMode = LearningMode.ALWAYS
     ask_user: bool = False
@@ -95,7 +97,7 @@ class Store:
     keywords: Callable[[Data], Iterable[str]] = _nothing
     standing: Callable[[Data], bool] = lambda _: False
     """Whether a record is recalled whatever the query."""
-    subject: Literal["user", "world", "conversation", "agent"] = "user"
+    subject: Subject = "user"
     """What records are about. Those about the user or the world must quote the user.
 
     Those about the conversation restate it, so each one replaces the last, field by field.
@@ -112,8 +114,12 @@ class Store:
             raise ConfigurationError(f"A store's name must be an ASCII identifier, not {self.name!r}.")
         if not (isinstance(self.schema, type) and issubclass(self.schema, BaseModel)):
             raise ConfigurationError(f"The schema of {self.name} must be a pydantic model.")
-        if self.mode not in list(LearningMode):
-            raise ConfigurationError(f"The mode of {self.name} must be a LearningMode, not {self.mode!r}.")
+        choices = {"mode": tuple(LearningMode), "scope": get_args(Scope), "subject": get_args(Subject)}
+        for option, allowed in choices.items():
+            if (given := getattr(self, option)) not in allowed:
+                raise ConfigurationError(
+                    f"The {option} of {self.name} must be one of {', '.join(allowed)}, not {given!r}."
+                )
         if (self.scope == "namespace") != bool(self.namespace):
             raise ConfigurationError(f'{self.name} needs both scope="namespace" and a namespace, or neither.')
         if not {*(self.key or ()), *self.apart} <= set(self.schema.model_fields):
@@ -145,30 +151,8 @@ class Store:
         return " ".join(normal_key(str(data[name])) for name in self.key or ())
 
     @cached_property
-    def patch_schema(self) -> type[BaseModel]:
-        """The schema with every field optional, since a patch names only what it changes."""
-        optional: dict[str, Any] = {
-            name: (
-                Annotated[(field.annotation, *field.metadata, None)] | None,
-                Field(None, description=field.description),
-            )
-            for name, field in self.schema.model_fields.items()
-        }
-        strict = type(self.schema.__name__, (self.schema,), {"model_config": ConfigDict(extra="forbid")})
-        return create_model(self.schema.__name__, __base__=strict, **optional)
-
-    def validate(self, data: Data) -> Data:
-        """Check the fields that are given, and return them as JSON values."""
-        given = {name: value for name, value in data.items() if value is not None}
-        try:
-            checked = self.patch_schema.model_validate(given).model_dump(mode="json")
-        except ValidationError as error:
-            raise InvalidInputError(f"Not valid for {self.name}: {faults_in(error)}") from error
-        except (TypeError, AttributeError) as error:
-            raise InvalidInputError(
-                f"A validator of {self.name} failed: {error}. Fields that a write leaves out are None to it."
-            ) from error
-        return {name: checked.get(name) for name in data if name in self.schema.model_fields}
+    def validator(self) -> Validator:
+        return Validator(self.name, self.schema)
 
     def complete(self, data: Data) -> Data:
         """Add the missing fields. In a keyed record a default would pass for something that was said."""

@@ -1,6 +1,6 @@
 """Applies changes, whoever made them, so that validation, masking and the modes exist once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,16 +23,16 @@ from lg_learning.stores.changes import (
     Supersede,
 )
 from lg_learning.stores.declaration import Data, LearningMode, Store, is_empty
-from lg_learning.stores.limits import check_size
+from lg_learning.stores.validation import check_size
 
 _REACH: dict[str, Reach] = {"user": "user", "thread": "user", "agent": "agent", "namespace": "namespace"}
-_DECIDED_FROM = {
-    "approve": ("pending",),
-    "reject": ("pending", "active", "retired"),
-    "retire": ("active",),
-    "restore": ("superseded", "retired", "rejected"),
+_DECISIONS = {
+    "approve": (("pending",), "active"),
+    "reject": (("pending", "active", "retired"), "rejected"),
+    "retire": (("active",), "retired"),
+    "restore": (("superseded", "retired", "rejected"), "active"),
 }
-_DECIDED_TO = {"approve": "active", "reject": "rejected", "retire": "retired", "restore": "active"}
+"""The statuses that each applies to, and the one that it gives."""
 
 
 class Engine:
@@ -102,7 +102,7 @@ class Engine:
         """The data validated against the store's schema, and masked."""
         check_size(store.name, data)
         trimmed = {name: value.strip() if isinstance(value, str) else value for name, value in data.items()}
-        checked: Data = self._mask(store.validate(trimmed))
+        checked: Data = self._mask(store.validator.fields(trimmed))
         if missing := [name for name in required if is_empty(checked.get(name))]:
             raise InvalidInputError(f"{store.name} needs {' and '.join(missing)}.")
         return checked
@@ -112,6 +112,8 @@ class Engine:
         data = self.checked(store, put.data, required=store.required)
         if all(map(is_empty, data.values())) and not put.drop:
             raise InvalidInputError(f"There is nothing to save in {store.name}.")
+        if store.key is None:  # A patch is checked once it has met its record.
+            data = store.validator.together(data, data)
         draft = _stamped(self._placed(store, put.who, put.reach), put)
         draft.until, draft.meta = put.until, dict(put.meta)
         filing.fill(store, draft, data)
@@ -119,16 +121,16 @@ class Engine:
         replaced = None if put.replaces is None else _replaceable(tx, draft, put.replaces)
         if draft.origin != "app":
             for status in ("rejected", "retired", "pending"):
-                for earlier in record_rows.by_key(tx, scopes.scope_of(draft), store.name, draft.key, status):
+                for earlier in record_rows.namesakes(tx, draft, status):
                     if store.key is None or earlier.text == draft.text:
                         if status == "pending":
                             return Applied(filing.confirm(tx, earlier, draft), "pending")
                         return Applied(earlier, "refused")
         if _needs_approval(store, put):
             if filing.is_known(tx, store, draft, put.drop):
-                return _file(tx, store, draft, None, list(put.drop))
-            return _propose(tx, draft, replaces=put.replaces, drop=list(put.drop))
-        return _file(tx, store, draft, replaced, list(put.drop))
+                return filing.file(tx, store, draft, None, put.drop)
+            return _propose(tx, draft, replaced, put.drop)
+        return filing.file(tx, store, draft, replaced, put.drop)
 
     def _revise(self, tx: Session, store: Store, old: Record, change: Revise) -> Applied:
         if old.status == "superseded":
@@ -136,23 +138,23 @@ class Engine:
         data = self.checked(
             store, change.data, required=[name for name in store.required if name in change.data]
         )
+        merged = store.validator.together({**old.data, **data}, data)
+        data = {name: merged[name] for name in data}
         new = filing.next_version(old)
         if old.shared and store.subject != "agent":  # So that erasure takes each user's own words.
             new.user_id = change.who.user_id if change.who else None
         _stamped(new, change)
         if change.until != "keep":
             new.until = change.until
-        filing.fill(store, new, {**old.data, **data})
+        filing.fill(store, new, merged)
         if (new.data, new.until, new.meta) == (old.data, old.until, old.meta):
             return Applied(old, "known")
         if old.key == filing.natural_key(store, old):
             new.key = filing.natural_key(store, new)
-        if new.key != old.key and (
-            taken := record_rows.by_key(tx, scopes.scope_of(new), store.name, new.key)
-        ):
+        if new.key != old.key and (taken := record_rows.namesakes(tx, new)):
             raise InvalidInputError(f"Record {taken[0].id} already is that; supersede {old.id} with it.")
         if old.status == "active" and _needs_approval(store, change):
-            return _propose(tx, new, replaces=old.id, drop=[])
+            return _propose(tx, new, old)
         if store.key is not None and old.status == "active":
             whole = store.subject == "conversation"
             patched = patching.patch(
@@ -166,8 +168,7 @@ class Engine:
                 outright=change.origin == "app",
             )
             return Applied(filing.save_patched(tx, store, new, old, patched), "updated")
-        for name in ("sources", "threads", "traces"):
-            setattr(new, name, patching.joined(getattr(old, name), getattr(new, name)))
+        new = replace(new, **filing.citations(old, new))
         if new.text == old.text:
             new.at = old.at
         stale = old.sources if new.text != old.text and old.status == "active" else ()
@@ -175,11 +176,7 @@ class Engine:
         return Applied(new, "updated")
 
     def _supersede(self, tx: Session, store: Store, old: Record, new: Record) -> Applied:
-        if (old.store, scopes.scope_of(old), old.thread_id) != (
-            new.store,
-            scopes.scope_of(new),
-            new.thread_id,
-        ):
+        if _place(old) != _place(new):
             raise InvalidInputError(f"Records {old.id} and {new.id} are in different stores or scopes.")
         if lifecycle.latest(tx, new).id == old.id:
             raise InvalidInputError(f"Superseding {old.id} with {new.id} would make a cycle.")
@@ -191,9 +188,10 @@ class Engine:
         return Applied(new, "updated")
 
     def _decide(self, tx: Session, store: Store, record: Record, change: Decide) -> Applied:
-        if record.status == _DECIDED_TO[change.decision]:
+        before, after = _DECISIONS[change.decision]
+        if record.status == after:
             return Applied(record, "known")
-        if record.status not in _DECIDED_FROM[change.decision]:
+        if record.status not in before:
             raise InvalidInputError(f"Cannot {change.decision} record {record.id}, which is {record.status}.")
         if change.decision in ("reject", "retire"):
             if store.key is not None and record.status == "active":
@@ -201,7 +199,7 @@ class Engine:
                     f"Record {record.id} holds all its earlier versions too. Restore one, or update a field."
                 )
             lifecycle.mark_turns(tx, store, record, record.sources, "superseded")
-            return Applied(record_rows.change(tx, record, status=_DECIDED_TO[change.decision]), "updated")
+            return Applied(record_rows.change(tx, record, status=after), "updated")
         if "proposal" in record.meta or record.status == "pending":
             return _approve(tx, store, record)
         lifecycle.restore(tx, store, record)
@@ -215,6 +213,11 @@ def _existing(session: Session, record_id: int) -> Record:
     return record
 
 
+def _place(record: Record) -> tuple[str, str, str | None]:
+    """A record can replace only another in the same place."""
+    return record.store, scopes.scope_of(record), record.thread_id
+
+
 def _stamped(record: Record, change: Provenance) -> Record:
     who = change.who
     record.origin, record.at = change.origin, change.at or clock.now()
@@ -226,7 +229,7 @@ def _stamped(record: Record, change: Provenance) -> Record:
 
 def _replaceable(session: Session, draft: Record, record_id: int) -> Record | None:
     named = _existing(session, record_id)
-    if (named.store, scopes.scope_of(named)) != (draft.store, scopes.scope_of(draft)):
+    if _place(named) != _place(draft):
         raise NotFoundError(f"There is no record {record_id} in this scope of {draft.store}.")
     standing = lifecycle.latest(session, named)
     return standing if standing.status == "active" else None
@@ -236,17 +239,10 @@ def _needs_approval(store: Store, change: Provenance) -> bool:
     return store.mode == LearningMode.PROPOSE and change.origin != "app"
 
 
-def _file(tx: Session, store: Store, draft: Record, replaced: Record | None, drop: list[str]) -> Applied:
-    if store.key is None:
-        return filing.file_distinct(tx, store, draft, replaced)
-    return filing.file_patch(tx, store, draft, drop)
-
-
-def _propose(tx: Session, draft: Record, *, replaces: int | None, drop: list[str]) -> Applied:
+def _propose(tx: Session, draft: Record, replaced: Record | None, drop: Sequence[str] = ()) -> Applied:
     """Keep the record as pending. Until it is approved, it replaces nothing."""
-    target = None if replaces is None else record_rows.get(tx, replaces)
     # Named by key, since ids differ once a store has been exported and imported.
-    draft.meta["proposal"] = {"replaces": target.key if target else None, "drop": drop}
+    draft.meta["proposal"] = {"replaces": replaced.key if replaced else None, "drop": [*drop]}
     draft.status = "pending"
     return Applied(record_rows.add(tx, draft), "pending")
 
@@ -258,7 +254,7 @@ def _approve(tx: Session, store: Store, record: Record) -> Applied:
     if targets and store.key is None and targets[0].key == record.key:
         lifecycle.supersede(tx, store, targets[0], record_rows.save(tx, record))
         return Applied(record, "updated")
-    applied = _file(tx, store, record, next(iter(targets), None), proposal.get("drop", []))
+    applied = filing.file(tx, store, record, next(iter(targets), None), proposal.get("drop", []))
     if applied.record.id != record.id:  # It said nothing new.
         lifecycle.supersede(tx, store, record, applied.record, stale=())
     elif record.status == "active":

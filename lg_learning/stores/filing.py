@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 from hashlib import blake2b
+from operator import attrgetter
+from typing import Any
 
 import orjson
 
@@ -40,11 +42,14 @@ def fill(store: Store, record: Record, data: Data) -> Record:
     return record
 
 
+def citations(*told: Record) -> dict[str, Any]:
+    """The messages, threads and runs that these records rest on between them, by field."""
+    return {name: joined(*map(attrgetter(name), told)) for name in ("sources", "threads", "traces")}
+
+
 def confirm(tx: Session, known: Record, again: Record) -> Record:
     """Add where a known thing was said again. A replay adds nothing, and so writes nothing."""
-    grown = {
-        name: joined(getattr(known, name), getattr(again, name)) for name in ("sources", "threads", "traces")
-    }
+    grown = citations(known, again)
     if any(value != getattr(known, name) for name, value in grown.items()):
         meta = {**known.meta, "confirmed_at": max(last_said(known), again.at.timestamp())}
         record_rows.change(tx, known, meta=meta, **grown)
@@ -52,21 +57,32 @@ def confirm(tx: Session, known: Record, again: Record) -> Record:
 
 
 def last_said(record: Record) -> float:
-    return float(record.meta.get("confirmed_at", record.at.timestamp()))
+    at = record.at.timestamp()
+    return max(at, float(record.meta.get("confirmed_at", at)))
 
 
-def file_distinct(tx: Session, store: Store, draft: Record, replaced: Record | None) -> Applied:
+def file(tx: Session, store: Store, draft: Record, replaced: Record | None, drop: Collection[str]) -> Applied:
+    if store.key is None:
+        return _file_distinct(tx, store, draft, replaced)
+    return file_patch(tx, store, draft, drop)
+
+
+def _file_distinct(tx: Session, store: Store, draft: Record, replaced: Record | None) -> Applied:
     """File a record in a store that keeps one for each distinct text."""
-    scope = scopes.scope_of(draft)
-    same = next(iter(record_rows.by_key(tx, scope, store.name, draft.key)), None)
+    same = next(iter(record_rows.namesakes(tx, draft)), None)
     if same and _renews(draft, same):
-        draft.first_id, draft.sources = same.lineage, joined(same.sources, draft.sources)
-        replaced, same = same, None
+        draft.first_id = same.lineage
+        for name, cited in citations(same, draft).items():
+            setattr(draft, name, cited)
+        lifecycle.supersede(tx, store, same, record_rows.save(tx, draft))
+        if replaced and replaced.id != same.id and last_said(replaced) <= draft.at.timestamp():
+            lifecycle.supersede(tx, store, replaced, draft)
+        return Applied(draft, "updated")
     if replaced and not same and last_said(replaced) > draft.at.timestamp():
         lifecycle.supersede(tx, store, record_rows.save(tx, draft), replaced)
         return Applied(draft, "outdated")
     if not same and draft.origin != "app":
-        for former in record_rows.by_key(tx, scope, store.name, draft.key, "superseded"):
+        for former in record_rows.namesakes(tx, draft, "superseded"):
             if set(former.sources) & set(draft.sources) or lifecycle.latest(tx, former).at > draft.at:
                 return Applied(former, "outdated")
     filed = confirm(tx, same, draft) if same else record_rows.save(tx, draft)
@@ -79,7 +95,7 @@ def file_distinct(tx: Session, store: Store, draft: Record, replaced: Record | N
 def _renews(draft: Record, same: Record) -> bool:
     """Whether the same text comes with news: another end, or, from the app, other fields."""
     is_replay = draft.origin != "app" and set(draft.sources) & set(same.sources)
-    if draft.at < same.at or is_replay:
+    if draft.at.timestamp() < last_said(same) or is_replay:
         return False
     if draft.until != same.until and (draft.until or (same.until and same.until <= draft.at)):
         return True
@@ -108,7 +124,7 @@ def file_patch(tx: Session, store: Store, draft: Record, drop: Collection[str]) 
 def is_known(session: Session, store: Store, draft: Record, drop: Collection[str]) -> bool:
     """Whether filing the record would add no more than its sources."""
     if store.key is None:
-        return bool(record_rows.by_key(session, scopes.scope_of(draft), store.name, draft.key))
+        return bool(record_rows.namesakes(session, draft))
     current, patched = _patched(session, store, draft, drop)
     return current is not None and _is_unchanged(store, draft, current, patched)
 
@@ -124,7 +140,7 @@ def _patched(
             del changes[name]
     else:
         current = _find_by_alias(session, store, draft)
-    return current, patching.patch(
+    patched = patching.patch(
         current.data if current else {},
         current.meta.get("parts", {}) if current else {},
         changes,
@@ -133,6 +149,8 @@ def _patched(
         whole_fields=store.subject == "conversation",
         respell=draft.origin in ("app", "agent"),
     )
+    patched.data = store.validator.together(patched.data, changes)
+    return current, patched
 
 
 def _is_unchanged(store: Store, draft: Record, current: Record, patched: patching.Patched) -> bool:
@@ -170,13 +188,12 @@ def stamp_of(record: Record) -> patching.Stamp:
 
 def find_named(session: Session, store: Store, probe: Record) -> Record | None:
     """The active record with the probe's key, or else the only one that has it as an alias."""
-    scope = scopes.scope_of(probe)
-    found = record_rows.by_key(session, scope, store.name, probe.key)
+    found = record_rows.namesakes(session, probe)
     if not found and store.key:
         alias = store.key_of(probe.data)
         candidates = record_rows.find(
             session,
-            records.c.scope == scope,
+            records.c.scope == scopes.scope_of(probe),
             records.c.store == store.name,
             records.c.status == "active",
             records.c.meta.contains(orjson.dumps(alias).decode(), autoescape=True),

@@ -1,6 +1,6 @@
 """How a record leaves service and comes back, with the turns that it came from."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from lg_learning.errors import InvalidInputError
 from lg_learning.records import TURNS, Record, Status
@@ -12,7 +12,7 @@ from lg_learning.stores.declaration import Store
 
 def mark_turns(tx: Session, store: Store, record: Record, sources: Collection[str], status: Status) -> None:
     """A fact's turns say what it says, so they follow it out of recall. A summary's or a lesson's do not."""
-    if store.subject in ("user", "world"):
+    if store.quotes_user:
         turn_rows.set_status(tx, record, sources, status)
 
 
@@ -35,9 +35,7 @@ def restore(tx: Session, store: Store, record: Record) -> None:
     standing = latest(tx, record)
     if standing is not record and scopes.scope_of(standing) != scopes.scope_of(record):
         raise InvalidInputError(f"Record {record.id} lives on as {standing.id}, which serves another scope.")
-    rivals = {
-        each.id: each for each in record_rows.by_key(tx, scopes.scope_of(record), store.name, record.key)
-    }
+    rivals = {each.id: each for each in record_rows.namesakes(tx, record)}
     if standing.status == "active":
         rivals[standing.id] = standing
     record_rows.change(tx, record, status="active", superseded_by=None)
@@ -47,10 +45,10 @@ def restore(tx: Session, store: Store, record: Record) -> None:
 
 
 def delete(tx: Session, stores: Mapping[str, Store], record: Record) -> None:
-    """Wipe the record and what it replaced, their turns, and the summaries that may retell them."""
-    cites_turns = record.store == TURNS or stores[record.store].subject in ("user", "world")
+    """Wipe the record, what it replaced, their turns, and the summaries that may retell them."""
+    cites_turns = record.store == TURNS or stores[record.store].quotes_user
     threads: set[str | None] = set()
-    for version in _with_predecessors(tx, [record]):
+    for version in _doomed(tx, record):
         if cites_turns:
             threads.update(version.threads)
             threads.update(
@@ -69,11 +67,20 @@ def delete(tx: Session, stores: Mapping[str, Store], record: Record) -> None:
             _wipe(tx, summary)
 
 
-def _with_predecessors(session: Session, found: list[Record]) -> list[Record]:
-    fresh = list(found)
-    while fresh := record_rows.find(session, records.c.superseded_by.in_([each.id for each in fresh])):
-        found.extend(fresh)
-    return found
+def _doomed(session: Session, record: Record) -> Iterable[Record]:
+    """Any version stands for the whole record. A proposed change to it stands only for itself."""
+    scope = scopes.scope_of(record)  # A lesson that was shared since is not its first owner's to delete.
+    lineage = record_rows.of_lineage(session, record.lineage)
+    versions = {each.id: each for each in lineage if scopes.scope_of(each) == scope}
+    while record.superseded_by in versions:
+        record = versions[record.superseded_by]
+    fresh = [record] if "proposal" in record.meta else [*versions.values()]
+    found: dict[int, Record] = {}
+    while fresh:
+        found |= {each.id: each for each in fresh}
+        replaced = record_rows.find(session, records.c.superseded_by.in_([each.id for each in fresh]))
+        fresh = [each for each in replaced if each.id not in found]
+    return found.values()
 
 
 def _wipe(tx: Session, record: Record) -> None:

@@ -5,19 +5,21 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field
 
 from lg_learning import (
     ConfigurationError,
     EntityMemoryConfig,
     InvalidInputError,
     LearningMachine,
+    LearningMode,
     SessionContextConfig,
     Store,
     UserMemoryConfig,
     UserProfileConfig,
 )
 from lg_learning.stores import patching
+from lg_learning.stores.changes import Put, Revise
 
 
 class Traveller(BaseModel):
@@ -35,6 +37,16 @@ def profile(make_machine):
 def say(machine, text, id, thread_id="t1", reply="Noted."):
     turns = [{"role": "user", "content": text, "id": id}, {"role": "assistant", "content": reply}]
     machine.remember(turns, user_id="ann", thread_id=thread_id)
+
+
+def apply(machine, change):
+    with machine._parts.db.write() as tx:
+        return machine._parts.engine.apply(tx, change)
+
+
+def extracted(machine, text, **options):
+    who = machine.settings.identity("ann")
+    return Put(store="user_memory", who=who, data={"text": text}, origin="extraction", **options)
 
 
 def found(machine, query):
@@ -166,13 +178,73 @@ def test_a_past_turn_can_be_deleted_by_the_id_of_its_hit(machine):
     assert found(machine, "divorce") == ""
 
 
-def test_deleting_an_old_version_leaves_the_current_one(machine):
-    old = machine.memories.add("Lives in Ghent", user_id="ann")
-    new = machine.memories.supersede(old.id, "Lives in Porto")
+@pytest.mark.parametrize("version", [0, 1, 2])
+def test_deleting_any_version_wipes_the_whole_record(machine, version):
+    say(machine, "Ghent is home", "m1")
+    versions = [machine.memories.add("Lives in Ghent", user_id="ann", sources=["m1"])]
+    for city in ("Porto", "Oslo"):
+        versions.append(machine.memories.update(versions[-1].id, f"Lives in {city}"))
+
+    machine.memories.delete(versions[version].id)
+
+    assert machine.memories.list(status="all") == []
+    assert found(machine, "Ghent Porto Oslo") == ""
+
+
+def test_deleting_a_replaced_record_leaves_the_other_that_replaced_it(machine):
+    old, new = (machine.memories.add(f"Lives in {city}", user_id="ann") for city in ("Ghent", "Porto"))
+    machine.memories.supersede(old.id, new.id)
 
     machine.memories.delete(old.id)
 
     assert [each.id for each in machine.memories.history(new.id)] == [new.id]
+
+
+def test_a_proposed_change_goes_with_its_record_but_not_the_other_way(make_machine):
+    machine = make_machine(user_memory=UserMemoryConfig(mode=LearningMode.PROPOSE))
+    fact = machine.memories.add("Lives in Ghent", user_id="ann")
+    first, _ = (
+        apply(machine, Revise(id=fact.id, data={"text": f"Lives in Ghent, {where}"}, origin="agent")).record
+        for where in ("north", "south")
+    )
+
+    machine.memories.delete(first.id)
+    assert [each.status for each in machine.memories.list(status="all")] == ["pending", "active"]
+
+    machine.memories.delete(fact.id)
+    assert machine.memories.list(status="all") == []
+
+
+def test_an_older_statement_does_not_replace_a_correction_of_a_fact_that_was_said_twice(machine):
+    for year in (2020, 2021):
+        fact = machine.memories.add("Lives in Ghent", user_id="ann", sources=[year], at=f"{year}-01-01")
+    fact = machine.memories.update(fact.id, "Lives in Porto")
+
+    apply(machine, extracted(machine, "Lives in Oslo", replaces=fact.id, at=datetime(2022, 1, 1, tzinfo=UTC)))
+
+    assert [each.text for each in machine.memories.list()] == ["Lives in Porto"]
+
+
+def test_a_fact_that_gets_a_new_end_still_replaces_what_it_contradicts(machine):
+    machine.memories.add("Is in Oslo", user_id="ann", until="2090-01-01")
+    rome = machine.memories.add("Is in Rome", user_id="ann")
+
+    end = datetime(2091, 1, 1, tzinfo=UTC)
+    apply(machine, extracted(machine, "Is in Oslo", replaces=rome.id, until=end))
+
+    assert [(each.text, each.until) for each in machine.memories.list()] == [("Is in Oslo", end)]
+
+
+def test_a_fact_renewed_in_another_thread_still_takes_its_first_exchange_along(machine):
+    for thread, end in [("t1", "2090-01-01"), ("t2", "2091-01-01")]:
+        say(machine, f"Oslo until {end}", f"m-{thread}", thread_id=thread)
+        fact = machine.memories.add(
+            "Is in Oslo", user_id="ann", thread_id=thread, sources=[f"m-{thread}"], until=end
+        )
+
+    machine.memories.update(fact.id, "Is in Rome")
+
+    assert "Oslo" not in found(machine, "Oslo")
 
 
 def test_supersede_refuses_cycles_and_other_scopes(machine):
@@ -233,6 +305,8 @@ def test_bad_arguments_are_refused(machine, call):
         lambda: {"user_memory": UserMemoryConfig(ask_user=True)},
         lambda: {"stores": [Store(name="user_memory", schema=Traveller, instructions="")]},
         lambda: {"stores": [Store(name="trips", schema=Traveller, instructions="", key=("nope",))]},
+        lambda: {"stores": [Store(name="trips", schema=Traveller, instructions="", scope="global")]},
+        lambda: {"stores": [Store(name="trips", schema=Traveller, instructions="", subject="trip")]},
     ],
 )
 def test_a_set_up_that_cannot_work_is_refused_at_once(options):
@@ -312,20 +386,6 @@ def test_supersede_takes_new_text_or_fields_by_keyword(machine):
     assert machine.profile.supersede(profile.id, name="Ann").name == "Ann"
     with pytest.raises(InvalidInputError, match="what replaces"):
         machine.memories.supersede(fact.id)
-
-
-def test_a_validator_that_cannot_take_a_patch_gets_a_clear_error(make_machine):
-    class Budget(BaseModel):
-        least: int = 0
-        most: int = 10
-
-        @model_validator(mode="after")
-        def in_order(self):
-            assert self.least <= self.most
-            return self
-
-    with pytest.raises(InvalidInputError, match="leaves out"):
-        make_machine(user_profile=UserProfileConfig(schema=Budget)).profile.add(user_id="ann", least=1)
 
 
 def test_sessions_are_searched_across_a_users_threads_unless_one_is_named(machine):

@@ -127,7 +127,7 @@ def valid_part(store: Store, data: Data) -> Data:
 
 def _validated(store: Store, data: Data) -> Data | None:
     try:
-        return without_empty(store.validate(data))
+        return without_empty(store.validator.fields(data))
     except Exception:  # noqa: BLE001 - the app's own validators may raise anything at a model's value
         return None
 
