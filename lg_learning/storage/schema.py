@@ -117,7 +117,7 @@ traces = Table(
         *("status", "owner", "thread_id", "agent"),
     ),
     Index("lg_traces_agent", "project", "agent", "started_at"),
-    Index("lg_traces_thread", "project", "owner", "thread_id", "seq"),
+    Index("lg_traces_thread", "project", "owner", "thread_id", "seq", "started_at"),
     sqlite_autoincrement=True,
 )
 _partial_index("lg_traces_rules", traces.c.rules_due.is_not(None), traces.c.project, traces.c.rules_due)
