@@ -54,6 +54,14 @@ def judge(runs: Iterable[Run], lift: float, *, randomised: bool = True) -> Resul
     return result
 
 
+def confidences(runs: Iterable[Run]) -> list[float]:
+    found, arms = [], {True: Tally(), False: Tally()}
+    for shown, score in runs:
+        arms[shown] += Tally(1, 1, score, score**2)
+        found.append(statistics.confidence(arms[True], arms[False]))
+    return found
+
+
 def machine_agrees(seed: str, rate: float, lift: float) -> bool:
     draw, runs, retired_at = random.Random(seed), [], None
     with (
@@ -89,7 +97,7 @@ def without_holdout() -> bool:
         f"No holdout, agent at 80%: shown in ten failed runs: {bad.status}, confidence {bad.confidence:.2f}"
     )
     print(f"                          never applied: {unused.status}, confidence {unused.confidence:.2f}")
-    return (bad.status, unused.status, unused.confidence) == ("retired", "active", statistics.PRIOR)
+    return (bad.status, unused.status, unused.confidence) == ("retired", "active", 0.5)
 
 
 def main() -> int:
@@ -114,6 +122,18 @@ def main() -> int:
                 f"  {covered:20.1%}  {sum(agreed)} of {len(agreed)}"
             )
             passed &= least <= retired <= most and covered >= 0.93 and all(agreed)
+    print("Success  Lift  Ever at 0.9  Ends at 0.9  Median at the end")
+    for rate, lift in ((0.4, 0), (0.8, 0), (1, 0), (0.4, 0.15), (0.8, 0.15)):
+        paths = [
+            confidences(simulated(f"{rate} {lift} {seed}", rate, lift, HOLDOUT))
+            for seed in range(options.seeds)
+        ]
+        ever, ends = (
+            sum(pick >= 0.9 for pick in picks) / len(paths)
+            for picks in (map(max, paths), (path[-1] for path in paths))
+        )
+        print(f"{rate:7.0%}  {lift:+4.0%}  {ever:11.1%}  {ends:11.1%}  {median(p[-1] for p in paths):17.2f}")
+        passed &= ends >= 0.5 if lift else ever <= 0.125
     hard = [
         judge(simulated(f"hard {seed}", 0.9, -0.55, 0.7), -0.55, randomised=False)
         for seed in range(options.seeds)

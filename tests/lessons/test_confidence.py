@@ -311,3 +311,23 @@ def test_the_interval_holds_its_estimate_and_is_symmetric(shown, without):
     assert -1 <= lift.low <= lift.estimate <= lift.high <= 1
     assert mirrored.high == pytest.approx(-lift.low)
     assert 0 <= statistics.confidence(shown, without) <= 1
+
+
+@pytest.mark.parametrize("rate", [0.5, 0.9, 1])
+def test_a_lesson_that_changes_nothing_does_not_end_up_trusted(rate):
+    trusted = 0
+    for seed in range(200):
+        draw = random.Random(seed)
+        arms = [tally(float(draw.random() < rate) for _ in range(threads)) for threads in (160, 40)]
+        trusted += statistics.confidence(*arms) > 0.8
+    assert trusted <= 6
+
+
+def test_a_lesson_loses_its_credit_when_the_agent_does_as_well_without_it(machine):
+    lesson = machine.learnings.add("Be brief.")
+    for _ in range(10):
+        record(machine, shown=[lesson], reward=1)
+    assert now(machine, lesson).confidence > 0.6
+    for _ in range(10):
+        record(machine, reward=1)
+    assert now(machine, lesson).confidence < 0.5

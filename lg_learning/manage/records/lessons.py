@@ -1,36 +1,35 @@
 """`machine.learnings`: the common verbs, the review queue, and what is known about each lesson."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Table, select
 
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError
-from lg_learning.identity import Id, Identity, normal_id
+from lg_learning.identity import Identity, normal_id
 from lg_learning.learning.lessons.evidence import confidence, ledger
-from lg_learning.learning.lessons.evidence.statistics import PRIOR, Lift
+from lg_learning.learning.lessons.evidence.statistics import Lift
 from lg_learning.learning.lessons.sharing import publishing, removal
 from lg_learning.learning.lessons.sharing.shelf import BLOCKED, with_confidence
 from lg_learning.manage import arguments
-from lg_learning.manage.arguments import OMITTED, Omitted, RecordId
+from lg_learning.manage.arguments import OMITTED, RecordId, User
 from lg_learning.manage.async_twin import async_twin
 from lg_learning.manage.listing import Listing
-from lg_learning.manage.overview.report import LessonReport, lesson_reports
-from lg_learning.manage.records.collection import TO_REVIEW, Collection, User
+from lg_learning.manage.overview.lesson_report import LessonReport, lesson_reports
+from lg_learning.manage.queries import Conditions, owner_of
+from lg_learning.manage.records.collection import Collection
+from lg_learning.manage.records.selection import TO_REVIEW
 from lg_learning.records import Record
 from lg_learning.storage import record_rows, trace_rows
-from lg_learning.storage.lesson_schema import confidences, evidence, sightings
+from lg_learning.storage.lesson_schema import PRIOR, confidences, evidence, sightings
 from lg_learning.storage.schema import traces
 from lg_learning.storage.session import Session
-from lg_learning.stores.changes import Applied, Decide, Revise
+from lg_learning.stores.changes import Change, Decide, Delete, Put, Revise
 from lg_learning.stores.declaration import Data
 from lg_learning.trace import Trace
-
-_Read = TypeVar("_Read", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,74 +52,21 @@ class ConfidencePoint:
     event: str
 
 
-def _weighed(read: _Read) -> _Read:
-    @wraps(read)
-    def with_evidence(self: "Lessons", *args: Any, **kwargs: Any) -> Any:
-        found = read(self, *args, **kwargs)
-        if found:
-            self.weigh([found] if isinstance(found, Record) else found)
-        return found
-
-    return cast(_Read, with_evidence)
-
-
 class Lessons(Collection):
-    def add(
-        self,
-        text: str | None = None,
-        *,
-        user_id: Id | None = None,
-        thread_id: Id | None = None,
-        **fields: Any,
-    ) -> Record:
-        """Add a lesson for everyone, at once. With `tool=`, it is recalled whenever that tool is on offer."""
-        options = {name: fields.pop(name) for name in ("agent", "sources", "at", "until") if name in fields}
-        who = self._parts.settings.identity(user_id, thread_id, options.get("agent"))
-        with self._parts.db.read() as session:
-            data = self._public(session, who, self._data(text, fields), self.store.required)
-        added = super().add(**options, **data)
-        if added.confidence is None:
-            with self._parts.db.write() as tx:
-                added = with_confidence(tx, Applied(self._require(tx, added.id), "added")).record
-        return added
+    """What `add` writes serves everyone at once, and with `tool=` is recalled whenever that tool is on offer.
 
-    def update(
-        self,
-        id: RecordId | None = None,
-        text: str | None = None,
-        *,
-        user_id: User = OMITTED,
-        thread_id: Id | None = None,
-        until: clock.When | Omitted | None = OMITTED,
-        **fields: Any,
-    ) -> Record:
-        """Make a new version, for those whom the lesson already serves. `approve` also shares it."""
-        data = self._data(text, fields)
-        with self._parts.db.read() as session:
-            lesson = self._found(self._find(session, id, user_id, thread_id, {}), id)
-            if lesson.shared:
-                data = self._public(session, self._parts.settings.identity(), data, [])
-        return super().update(id, user_id=user_id, until=until, **data)
+    An `update` serves those whom the lesson already served. A deleted lesson, unlike a rejected one, can be
+    learned again.
+    """
 
-    def delete(
-        self, id: RecordId | None = None, *, user_id: User = OMITTED, thread_id: Id | None = None, **key: Any
-    ) -> None:
-        """Wipe a lesson and its evidence. Unlike a rejected lesson, it can be learned again."""
-        lesson = self.get(id, user_id=user_id, thread_id=thread_id, **key)
-        super().delete(id, user_id=user_id, thread_id=thread_id, **key)
-        if lesson and lesson.status != "superseded":
-            with self._parts.db.write() as tx:
-                removal.drop_bookkeeping(tx, [lesson.lineage])
-
-    @_weighed
     def review(
         self, *, agent: str | None = None, limit: int | None = None, offset: int = 0
     ) -> Listing[Record]:
         """The review queue, newest first: pending lessons, and those that serve one owner."""
-        where = [*self._matching(OMITTED, None, agent, None), TO_REVIEW]
+        where = [*self._rows.listed(OMITTED, None, agent, None), TO_REVIEW]
         page = arguments.page(limit, offset)
         with self._parts.db.read() as session:
-            return Listing(record_rows.find(session, *where, **page))
+            return self._listing(session, record_rows.find(session, *where, **page))
 
     def approve(
         self, id: RecordId, text: str | None = None, *, user_id: User = OMITTED, **fields: Any
@@ -135,7 +81,7 @@ class Lessons(Collection):
             self.store, edits, required=[name for name in self.store.required if name in edits]
         )
         with self._parts.db.write() as tx:
-            lesson = self._require(tx, id, user_id)
+            lesson = self._rows.require(tx, id, user_id)
             if lesson.status not in ("active", "pending"):
                 advice = f"see {lesson.superseded_by}" if lesson.superseded_by else "restore it first"
                 raise InvalidInputError(
@@ -152,31 +98,24 @@ class Lessons(Collection):
             return engine.apply(tx, Revise(id=lesson.id, data=data)).record if edits else lesson
 
     def retire(self, id: RecordId, *, user_id: User = OMITTED) -> Record:
-        """Take a lesson out of use. It is not learned again, and `restore` brings it back."""
+        """Take a lesson out of use. It is not learned again, and `restore` puts it on trial afresh."""
         return self._decide(id, user_id, "retire")
-
-    def restore(self, id: RecordId, *, user_id: User = OMITTED) -> Record:
-        """Undo a replacement, a rejection or a retirement. The last two put the lesson on trial afresh."""
-        with self._parts.db.write() as tx:
-            lesson = self._require(tx, id, user_id)
-            restored = self._parts.engine.apply(tx, Decide(lesson.id, "restore")).record
-            return confidence.put_on_trial(tx, restored, "restored") if lesson.status in BLOCKED else restored
 
     def evidence(
         self, id: RecordId, *, user_id: User = OMITTED, limit: int | None = None, offset: int = 0
     ) -> Listing[EvidenceRow]:
         """The runs that count for or against a lesson, newest first. With a `user_id`, only that user's."""
-        query = select(*evidence.c["trace_id", "at", "arm", "outcome", "source"]).order_by(
-            evidence.c.at.desc()
+        page = arguments.page(limit, offset)
+        query = (
+            select(*evidence.c["trace_id", "at", "arm", "outcome", "source"])
+            .where(evidence.c.arm.in_((ledger.SHOWN, ledger.WITHHELD)), *_owned(evidence, user_id))
+            .order_by(evidence.c.at.desc(), evidence.c.trace_id)
+            .limit(page["limit"])
+            .offset(page["offset"])
         )
-        query = query.where(evidence.c.arm.in_((ledger.SHOWN, ledger.WITHHELD)), *_owned(evidence, user_id))
         with self._parts.db.read() as session:
-            lineage = self._require(session, id, user_id).lineage
-            rows = session.run(
-                query.where(evidence.c.lesson == lineage)
-                .limit(arguments.count(limit))
-                .offset(arguments.count(offset, "offset"))
-            )
+            lesson = self._rows.require(session, id, user_id)
+            rows = session.run(query.where(evidence.c.lesson == lesson.lineage))
             return Listing(
                 EvidenceRow(trace, clock.from_seconds(at), arm == ledger.SHOWN, outcome, source)
                 for trace, at, arm, outcome, source in rows
@@ -186,7 +125,7 @@ class Lessons(Collection):
         """Each notable change of a lesson's confidence, oldest first."""
         query = select(*confidences.c["at", "confidence", "runs", "event"]).order_by(confidences.c.step)
         with self._parts.db.read() as session:
-            lesson = self._require(session, id, user_id)
+            lesson = self._rows.require(session, id, user_id)
             first = record_rows.get(session, lesson.lineage) or lesson
             rows = session.run(query.where(confidences.c.lesson == lesson.lineage))
             later = [ConfidencePoint(clock.from_seconds(at), *rest) for at, *rest in rows]
@@ -197,7 +136,7 @@ class Lessons(Collection):
     ) -> Listing[Trace]:
         """The runs that taught a lesson, newest first. With a `user_id`, only that user's."""
         with self._parts.db.read() as session:
-            lesson = self._require(session, id, user_id)
+            lesson = self._rows.require(session, id, user_id)
             taught = select(sightings.c.trace_id).where(sightings.c.lesson == lesson.lineage)
             ids = traces.c.id.in_(taught) | traces.c.id.in_(lesson.traces)
             page = arguments.page(limit, offset)
@@ -206,30 +145,50 @@ class Lessons(Collection):
     def lift(self, id: RecordId, *, user_id: User = OMITTED) -> Lift | None:
         """What the lesson changes, with a 95% interval. `None` until a holdout has withheld it."""
         with self._parts.db.read() as session:
-            return confidence.comparison(session, self._require(session, id, user_id)).lift
+            return confidence.comparison(session, self._rows.require(session, id, user_id)).lift
 
     def weigh(self, lessons: Iterable[Record]) -> Listing[LessonReport]:
         """Set each lesson's `evidence` to its row of the report, and return the rows."""
-        ours = [each for each in lessons if each.store == self.name]
         with self._parts.db.read() as session:
-            reports = Listing(lesson_reports(session, self._parts.settings.project, ours))
-        for lesson, figures in zip(ours, reports, strict=True):
-            lesson.evidence = figures
-        return reports
+            return self._weigh(session, [each for each in lessons if each.store == self.name])
 
-    get = _weighed(Collection.get)
-    list = _weighed(Collection.list)
-    search = _weighed(Collection.search)
     aretire = async_twin(retire)
     areview = async_twin(review)
 
-    def _public(self, session: Session, who: Identity, given: Data, required: Sequence[str]) -> Data:
+    def _weigh(self, session: Session, lessons: Sequence[Record]) -> Listing[LessonReport]:
+        reports = Listing(lesson_reports(session, self._parts.settings.project, lessons))
+        for lesson, figures in zip(lessons, reports, strict=True):
+            lesson.evidence = figures
+        return reports
+
+    def _listing(self, session: Session, found: Iterable[Record]) -> Listing[Record]:
+        if lessons := Listing(found):
+            self._weigh(session, lessons)
+        return lessons
+
+    def _apply(self, tx: Session, change: Change, record: Record | None = None) -> Record:
+        engine = self._parts.engine
+        if isinstance(change, Put):
+            data = self._public(tx, change.who, change.data, self.store.required)
+            everyone = Identity(change.who.project, change.who.agent)
+            return with_confidence(tx, engine.apply(tx, replace(change, who=everyone, data=data))).record
+        assert record is not None
+        if isinstance(change, Revise) and record.shared:
+            change = replace(change, data=self._public(tx, self._parts.settings.identity(), change.data, []))
+        changed = engine.apply(tx, change).record
+        if isinstance(change, Delete) and not record_rows.of_lineage(tx, record.lineage):
+            removal.drop_bookkeeping(tx, [record.lineage])
+        if change == Decide(record.id, "restore") and record.status in BLOCKED:
+            return confidence.put_on_trial(tx, changed, "restored")
+        return changed
+
+    def _public(self, session: Session, who: Identity, given: Data, required: list[str]) -> Data:
         """The app's own words, less what is surely personal."""
-        data = self._parts.engine.checked(self.store, given, required=[*required])
+        data = self._parts.engine.checked(self.store, given, required=required)
         return publishing.scrubbed(publishing.scrubber_for(session, who), data, only_sure=True)
 
 
-def _owned(table: Any, user_id: User) -> list[Any]:
+def _owned(table: Table, user_id: User) -> Conditions:
     if user_id is OMITTED:
         return []
-    return [table.c.owner == Identity("", "", normal_id(user_id, "user_id")).owner]
+    return [table.c.owner == owner_of(normal_id(user_id, "user_id"))]

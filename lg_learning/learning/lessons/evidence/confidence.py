@@ -1,6 +1,6 @@
 """A lesson's confidence: how it follows the evidence, retires the lesson, and starts again."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import bindparam, func, insert, select
@@ -12,11 +12,13 @@ from lg_learning.learning.lessons.evidence.statistics import Lift, Tally
 from lg_learning.learning.lessons.sharing.shelf import failure_kind, standing
 from lg_learning.records import Record
 from lg_learning.storage import record_rows
-from lg_learning.storage.lesson_schema import confidences, tallies
+from lg_learning.storage.lesson_schema import PRIOR, confidences, tallies
 from lg_learning.storage.session import Prepared, Session
 
 _NOTABLE = 0.02
 """A smaller change is not written, since each write makes every process load the lesson again."""
+_SMALL_BASELINE = 30
+_ONE_SUCCESS = Tally(1, 1, 1.0, 1.0)
 _NEXT_STEP = select(func.coalesce(func.max(confidences.c.step), 0) + 1).where(
     confidences.c.lesson == bindparam("lesson")
 )
@@ -32,6 +34,13 @@ _DOING_BADLY = Prepared(
         tallies.c.arm == SHOWN,
         tallies.c.threads >= statistics.MIN_THREADS,
         tallies.c.total <= tallies.c.threads * bindparam("share", statistics.FAR_BELOW),
+    )
+)
+_SHOWN_IN = Prepared(
+    lambda _: select(tallies.c.lesson).where(
+        tallies.c.project == bindparam("project"),
+        tallies.c.arm == OVERLAP,
+        tallies.c.threads.between(bindparam("least"), bindparam("most")),
     )
 )
 
@@ -51,7 +60,7 @@ class Comparison:
 
 
 def current(lesson: Record) -> float:
-    return statistics.PRIOR if lesson.confidence is None else lesson.confidence
+    return PRIOR if lesson.confidence is None else lesson.confidence
 
 
 def compare(lesson: Record, arms: Mapping[str, Tally], agents: Mapping[str, Tally]) -> Comparison:
@@ -75,27 +84,41 @@ def comparison(session: Session, lesson: Record) -> Comparison:
 
 
 def reassess(
-    tx: Session, project: str, lineages: set[int], known: Mapping[int, Record] | None = None
+    tx: Session,
+    project: str,
+    lineages: set[int],
+    known: Mapping[int, Record] | None = None,
+    scored: Collection[str] = (),
 ) -> None:
-    """Follow a change in these lessons' tallies. `known` are standing records that are loaded already."""
+    """Follow a change in these lessons' tallies, and in the rewards of the `scored` agents.
+
+    `known` are standing records that are loaded already.
+    """
     if not lineages:
         return
     agents = ledger.tallies_of(tx, project, AGENT)
     if AGENT in lineages:  # Good runs without a lesson are evidence against one that does badly.
         lineages = lineages | {row[0] for row in tx.fast(_DOING_BADLY, {"project": project})}
+        for agent in scored:  # And any run without a lesson matters while there are few.
+            threads = agents.get(ledger.agent_arm(agent), Tally()).threads
+            nearly_all = {"project": project, "least": threads - _SMALL_BASELINE, "most": threads - 1}
+            lineages |= {row[0] for row in tx.fast(_SHOWN_IN, nearly_all)}
     for lineage in sorted(lineages - {AGENT}):
         lesson = (known or {}).get(lineage) or standing(tx, lineage)
         if lesson is None or lesson.lineage != lineage or lesson.status != "active":
             continue
         found = compare(lesson, ledger.tallies_of(tx, project, lineage), agents)
         old = current(lesson)
-        new = round(statistics.confidence(found.shown, found.without), 4)
+        # The runs before a failure's lesson hold the failures that taught it, so they are worse than usual.
+        biased = failure_kind(lesson) and found.without.threads and not found.randomised
+        without = found.without + _ONE_SUCCESS if biased else found.without
+        new = round(statistics.confidence(found.shown, without), 4)
         if statistics.hurts(found.shown, found.without, randomised=found.randomised):
             record_rows.change(
                 tx, lesson, confidence=new, status="retired", meta={**lesson.meta, "retired_by": "evidence"}
             )
             note(tx, lesson, "retired", found.shown.runs)
-        elif abs(new - old) >= _NOTABLE or (new != old and statistics.PRIOR in (old, new)):
+        elif abs(new - old) >= _NOTABLE or (new != old and PRIOR in (old, new)):
             record_rows.change(tx, lesson, confidence=new)
             note(tx, lesson, "evidence", found.shown.runs)
 
@@ -108,7 +131,7 @@ def put_on_trial(tx: Session, lesson: Record, event: str) -> Record:
         tx,
         lesson,
         status="active",
-        confidence=statistics.PRIOR,
+        confidence=PRIOR,
         meta={**meta, "trial_since": clock.seconds()},
     )
     note(tx, lesson, event, 0)

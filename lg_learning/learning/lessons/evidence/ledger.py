@@ -18,7 +18,7 @@ AGENT = 0
 """In place of a lesson, for the rewards of all runs. The arm is then `agent_arm`."""
 SHOWN, WITHHELD = "shown", "withheld"
 BEFORE = "before"
-"""Runs that called a lesson's tool before there was a lesson."""
+"""Runs that called a lesson's tool before the lesson first applied."""
 EARLIER = "earlier"
 """Evidence from before the lesson was put back on trial. It no longer counts."""
 OVERLAP = "overlap"

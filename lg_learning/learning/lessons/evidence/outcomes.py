@@ -64,6 +64,7 @@ class Evidence:
         self._ledger = Ledger(tx, project)
         self._selected: dict[int, Record | None] = {}
         self._have_baseline: set[int] = set()
+        self._scored: set[str] = set()
 
     def of_tool_calls(self, trace: Trace, kinds: Collection[str], tools: LessonTools) -> None:
         """`kinds` are the kinds of failure that the run met."""
@@ -77,6 +78,7 @@ class Evidence:
             self._ledger.enter(trace, entries)
 
     def of_reward(self, trace: Trace, score: float, source: str, *, outranks: bool = False) -> None:
+        self._scored.add(trace.agent)
         entries = {
             lesson.lineage: Entry(arm, score, source)
             for lesson, arm in self._applied(trace)
@@ -88,7 +90,7 @@ class Evidence:
 
     def close(self) -> None:
         loaded = {lesson.lineage: lesson for lesson in self._selected.values() if lesson}
-        confidence.reassess(self._tx, self._project, self._ledger.close(), loaded)
+        confidence.reassess(self._tx, self._project, self._ledger.close(), loaded, self._scored)
 
     def _applied(self, trace: Trace, among: Collection[int] | None = None) -> Iterator[tuple[Record, str]]:
         for arm, ids in ((WITHHELD, trace.lessons_withheld), (SHOWN, trace.lessons_shown)):
@@ -118,7 +120,8 @@ class Evidence:
         where.append(traces.c.owner == lesson.owner if lesson.owner else traces.c.agent == first.agent)
         # One owner's runs are found faster by their own index, which "+ 0" leaves as the only choice.
         started = traces.c.started_at + 0 if lesson.owner else traces.c.started_at
-        where.append(started < lesson.created_at.timestamp())
+        # Not the lesson's creation: while it served one user, the others' runs were still without it.
+        where.append(started < first.started_at.timestamp())
         newest = started.desc()
         recent = select(traces.c.seq).where(*where).order_by(newest).limit(_BASELINE_SEARCH).correlate(None)
         query = select(*trace_rows.COLUMNS).where(traces.c.seq.in_(recent), traces.c.tool_calls > 0)

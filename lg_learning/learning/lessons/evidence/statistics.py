@@ -7,7 +7,11 @@ inverse of the mixture sequential probability ratio test. It needs only counts, 
 import math
 from dataclasses import dataclass
 
-PRIOR = 0.5
+from lg_learning.storage.lesson_schema import PRIOR
+
+_DOES_NOTHING = 0.4
+_HARMS = 1 - PRIOR - _DOES_NOTHING
+"""Before any evidence, a lesson helps, does nothing or harms with these chances."""
 ALPHA = 0.05
 _MIXTURE_VARIANCE = 0.3**2  # Makes the interval tightest for lifts of about 30 points.
 MIN_THREADS = 10
@@ -61,13 +65,17 @@ class Lift:
         return f"{self.estimate:+.0%} ({self.low:+.0%} to {self.high:+.0%})"
 
 
+def _variance(shown: Tally, without: Tally) -> float:
+    """Of the difference of the means."""
+    # The larger of two estimates, one with two failures and two successes added, keeps small samples honest.
+    apart = sum(arm.smoothed.smoothed.variance / arm.threads for arm in (shown, without))
+    return max(apart, (shown + without).variance * (1 / shown.threads + 1 / without.threads))
+
+
 def lift(shown: Tally, without: Tally) -> Lift | None:
     if not (shown.threads and without.threads):
         return None
-    # The larger of two estimates, one with two failures and two successes added, keeps small samples honest.
-    apart = sum(arm.smoothed.smoothed.variance / arm.threads for arm in (shown, without))
-    pooled = (shown + without).variance * (1 / shown.threads + 1 / without.threads)
-    variance = max(apart, pooled)
+    variance = _variance(shown, without)
     widening = 1 + variance / _MIXTURE_VARIANCE
     radius = math.sqrt(variance * widening * math.log((1 + _MIXTURE_VARIANCE / variance) / ALPHA**2))
     estimate = shown.mean - without.mean
@@ -75,13 +83,19 @@ def lift(shown: Tally, without: Tally) -> Lift | None:
 
 
 def confidence(shown: Tally, without: Tally) -> float:
-    """The chance that the lift is above zero, with the test's mixture as the prior."""
+    """The chance that the lesson helps, rather than harms or does nothing.
+
+    With only the first two to choose from, a useless lesson would wander between 0 and 1 for ever.
+    """
     if not shown.threads:
         return PRIOR
-    baseline = without.smoothed
-    variance = shown.smoothed.variance / shown.threads + baseline.variance / baseline.threads
-    score = (shown.mean - baseline.mean) / math.sqrt(variance * (1 + variance / _MIXTURE_VARIANCE))
-    return 0.5 * math.erfc(-score / math.sqrt(2))
+    without = without if without.threads else without.smoothed
+    variance = _variance(shown, without)
+    score = (shown.mean - without.mean) / math.sqrt(variance * (1 + variance / _MIXTURE_VARIANCE))
+    # How likely the outcomes are with no effect, against an effect that is drawn from the test's mixture.
+    no_effect = math.sqrt(1 + _MIXTURE_VARIANCE / variance) * math.exp(-(score**2) / 2)
+    upward = math.erfc(-score / math.sqrt(2))
+    return PRIOR * upward / (PRIOR * upward + _HARMS * (2 - upward) + _DOES_NOTHING * no_effect)
 
 
 def hurts(shown: Tally, without: Tally, *, randomised: bool) -> bool:
