@@ -8,7 +8,7 @@ from lg_learning import clock
 from lg_learning.showable import Showable, excerpt
 
 if TYPE_CHECKING:
-    from lg_learning.manage.overview.report import LessonReport
+    from lg_learning.manage.overview.lesson_report import LessonReport
 
 Status = Literal["pending", "active", "superseded", "retired", "rejected", "deleted"]
 Origin = Literal["app", "turn", "extraction", "agent", "tool_failure", "reflection", "mined"]

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from lg_learning.display import words
 
 if TYPE_CHECKING:
-    from lg_learning.manage.overview.report import LessonReport, Report
+    from lg_learning.manage.overview.lesson_report import LessonReport
+    from lg_learning.manage.overview.report import Report
     from lg_learning.manage.records.lessons import ConfidencePoint
 
 

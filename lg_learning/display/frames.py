@@ -6,7 +6,8 @@ from typing import Any
 
 from lg_learning.display.extras import needs
 from lg_learning.display.timeline import opening
-from lg_learning.manage.overview.report import LessonReport, ToolUse
+from lg_learning.manage.overview.lesson_report import LessonReport
+from lg_learning.manage.overview.runs import ToolUse
 from lg_learning.records import Record
 from lg_learning.trace import Trace
 

@@ -9,7 +9,8 @@ from jinja2 import Environment
 from lg_learning.display import timeline
 from lg_learning.display.rendering import environment, stylesheet
 from lg_learning.machine import LearningMachine
-from lg_learning.manage.overview.report import LessonReport, Report
+from lg_learning.manage.overview.lesson_report import LessonReport
+from lg_learning.manage.overview.report import Report
 from lg_learning.recall.context import Context, Hit
 from lg_learning.records import Record
 from lg_learning.trace import Trace

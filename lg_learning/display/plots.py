@@ -6,7 +6,8 @@ from textwrap import wrap
 
 from lg_learning.display import charts, words
 from lg_learning.display.extras import needs
-from lg_learning.manage.overview.report import LessonReport, Report
+from lg_learning.manage.overview.lesson_report import LessonReport
+from lg_learning.manage.overview.report import Report
 
 with needs("notebook", "A plot"):
     from matplotlib import rc_context

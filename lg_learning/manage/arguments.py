@@ -1,9 +1,11 @@
 """Checks of the arguments that several public calls take."""
 
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import TypedDict
 
 from lg_learning.errors import InvalidInputError, LimitError
+from lg_learning.identity import Id, normal_id
 from lg_learning.records import Record
 
 MAX_QUERY_CHARS = 1_000_000
@@ -17,6 +19,8 @@ class Omitted(Enum):
 
 
 OMITTED = Omitted.OMITTED
+User = Id | Omitted | None
+"""Left out, a call is an operator's and reaches every user. Given, even as `None`, it reaches no other."""
 
 
 class Page(TypedDict):
@@ -32,6 +36,21 @@ def record_id(value: RecordId) -> int:
             f"{value!r} is not a record's id, which is a number. Pass user_id by keyword."
         )
     return int(value)
+
+
+def message_ids(sources: Sequence[Id] | str | None) -> list[str]:
+    ids = [sources] if isinstance(sources, str) or not isinstance(sources, Iterable) else sources
+    return [text for each in ids if (text := normal_id(each, "A source"))]
+
+
+def choice(name: str, given: str | Sequence[str] | None, allowed: Sequence[str]) -> Sequence[str]:
+    """One or several of the allowed values. `None` and "all" stand for them all."""
+    if given is None or given == "all":
+        return allowed
+    chosen = given if isinstance(given, list | tuple | set) else [given]
+    if not all(each in allowed for each in chosen):
+        raise InvalidInputError(f'{name} must be "all" or one of {", ".join(allowed)}, not {given!r}.')
+    return [*map(str, chosen)]
 
 
 def count(value: int | None, name: str = "limit") -> int | None:

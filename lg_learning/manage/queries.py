@@ -1,13 +1,52 @@
-"""Long lists of ids, cut to a size that one statement can take."""
+"""Small queries that the managing calls share."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
+from sqlalchemy import Column, ColumnElement, Table, func, select
+
+from lg_learning.identity import Identity
+from lg_learning.records import TURNS
+from lg_learning.storage.schema import records, traces
+from lg_learning.storage.session import Session
+
 T = TypeVar("T")
+Conditions = list[ColumnElement[bool]]
 
 
 def in_batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+    """By default, as many ids as one statement can take."""
     rest = iter(items)
     while batch := list(islice(rest, size)):
         yield batch
+
+
+def count_rows(session: Session, table: Table, *where: ColumnElement[bool]) -> int:
+    return int(session.run(select(func.count()).select_from(table).where(*where)).scalar_one())
+
+
+def owner_of(user_id: str | None) -> str:
+    """The user as an `owner` column names them. With no user, a name that no row has."""
+    return Identity("", "", user_id).owner or ""
+
+
+def traces_of(project: str, owner: str) -> Conditions:
+    return [traces.c.project == project, traces.c.owner == owner]
+
+
+def projects_in(session: Session) -> list[str]:
+    return sorted({*_distinct(session, traces.c.project), *_distinct(session, records.c.project)})
+
+
+def stores_in(session: Session, project: str) -> set[str]:
+    """The stores that hold records, whether or not this machine declares them."""
+    return set(_distinct(session, records.c.store, records.c.project == project)) - {TURNS}
+
+
+def _distinct(session: Session, column: Column[str], *where: ColumnElement[bool]) -> Iterator[str]:
+    """An indexed column's few values, found by hopping from one to the next."""
+    first = query = select(func.min(column)).where(*where)
+    while (value := session.run(query).scalar()) is not None:
+        yield value
+        query = first.where(column > value)

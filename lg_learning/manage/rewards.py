@@ -1,6 +1,9 @@
-"""Scores from the app."""
+"""Scores from the app, given by a call or in an imported log."""
 
-from sqlalchemy import bindparam, update
+from collections.abc import Iterable
+
+import orjson
+from sqlalchemy import bindparam, select, update
 
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError, NotFoundError
@@ -9,7 +12,8 @@ from lg_learning.learning.lessons.evidence import scores
 from lg_learning.parts import Parts
 from lg_learning.storage import trace_rows
 from lg_learning.storage.schema import traces
-from lg_learning.storage.session import Prepared
+from lg_learning.storage.session import Prepared, Session
+from lg_learning.trace import Trace
 
 _THREAD_RUNS = 200
 # A paused run is due already, later, and must not be hurried.
@@ -20,6 +24,7 @@ _LOOK_AGAIN = Prepared(
         .values(rules_due=bindparam("now"))
     )
 )
+_BY_ID = Prepared(lambda _: select(*trace_rows.COLUMNS).where(traces.c.id == bindparam("trace")))
 
 
 def reward(
@@ -50,8 +55,47 @@ def reward(
             if not found or any(getattr(found[0], name) != getattr(who, name) for name in named):
                 raise NotFoundError(f"There is no trace {trace_id}.")
             parts.teacher.score(tx, found[0], score, reason, "app")
-        reflect = parts.teacher.wants_reflection(tx, found[0])
-        if reflect:
-            tx.fast(_LOOK_AGAIN, {"trace": found[0].id, "now": clock.seconds()})
+        reflect = _queue_reflection(parts, tx, found[0])
     if reflect:
         parts.worker.wake()
+
+
+def reward_known(parts: Parts, logged: Iterable[Trace], *, learn: bool) -> int:
+    """Apply the rewards that a log has gained or changed since it was imported, and count them.
+
+    A trace's body keeps the reward that a log last gave it. So importing the same log again leaves alone a
+    score that was given here in the meantime.
+    """
+    changed, reflect = 0, False
+    with parts.db.write() as tx:
+        for trace in logged:
+            stored, as_logged = _stored_copy(tx, trace)
+            if stored is None or trace.reward is None or trace.reward == as_logged:
+                continue
+            if (stored.reward, stored.reward_source) != (trace.reward, "app"):
+                parts.teacher.score(tx, stored, trace.reward, None, "app")
+                reflect |= learn and _queue_reflection(parts, tx, stored)
+                changed += 1
+            tx.run(update(traces).where(traces.c.id == stored.id).values(body=orjson.dumps(stored).decode()))
+    if reflect:
+        parts.worker.wake()
+    return changed
+
+
+def _stored_copy(tx: Session, trace: Trace) -> tuple[Trace | None, float | None]:
+    """The same trace, or the one of its thread that ends with the same message, and its body's reward."""
+    rows = tx.fast(_BY_ID, {"trace": trace.id})
+    if not rows and (ending := _ending(trace)):
+        thread = trace_rows.in_thread(tx, trace.identity, limit=_THREAD_RUNS)
+        rows = tx.fast(_BY_ID, {"trace": next((each.id for each in thread if _ending(each) == ending), "")})
+    return (trace_rows.from_row(rows[0]), orjson.loads(rows[0][1])["reward"]) if rows else (None, None)
+
+
+def _ending(trace: Trace) -> list[tuple[str, str]]:
+    return [(message.id, message.text) for message in trace.messages[-1:]]
+
+
+def _queue_reflection(parts: Parts, tx: Session, trace: Trace) -> bool:
+    if wanted := parts.teacher.wants_reflection(tx, trace):
+        tx.fast(_LOOK_AGAIN, {"trace": trace.id, "now": clock.seconds()})
+    return wanted

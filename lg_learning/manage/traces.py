@@ -1,8 +1,8 @@
 """Reading traces."""
 
-from typing import TypedDict, Unpack
+from typing import TypedDict, Unpack, get_args
 
-from sqlalchemy import ColumnElement, false, func, select
+from sqlalchemy import false
 
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError
@@ -10,6 +10,7 @@ from lg_learning.identity import Id, normal_id
 from lg_learning.manage import arguments
 from lg_learning.manage.async_twin import async_twin
 from lg_learning.manage.listing import Listing
+from lg_learning.manage.queries import Conditions, count_rows
 from lg_learning.parts import Parts
 from lg_learning.settings import Settings
 from lg_learning.storage import trace_rows
@@ -45,9 +46,8 @@ class Traces:
             return Listing(trace_rows.find(session, *where, **page))
 
     def count(self, /, **filters: Unpack[TraceFilter]) -> int:
-        counted = select(func.count()).where(*_matching(self._parts.settings, filters))
         with self._parts.db.read() as session:
-            return int(session.run(counted).scalar_one())
+            return count_rows(session, traces, *_matching(self._parts.settings, filters))
 
     def get(self, id: Id) -> Trace | None:
         trace_id = normal_id(id, "A trace's id")
@@ -67,7 +67,7 @@ class Traces:
     aget = async_twin(get)
 
 
-def _matching(settings: Settings, filters: TraceFilter) -> list[ColumnElement[bool]]:
+def _matching(settings: Settings, filters: TraceFilter) -> Conditions:
     if unknown := filters.keys() - TraceFilter.__optional_keys__:
         raise InvalidInputError(f"Traces cannot be filtered by {', '.join(sorted(unknown))}.")
     who = settings.identity(filters.get("user_id"), filters.get("thread_id"), filters.get("agent"))
@@ -79,7 +79,7 @@ def _matching(settings: Settings, filters: TraceFilter) -> list[ColumnElement[bo
     if filters.get("agent"):
         where.append(trace_rows.ran_agent(who.agent))
     if status := filters.get("status"):
-        where.append(traces.c.status == status)
+        where.append(traces.c.status.in_(arguments.choice("status", status, get_args(TraceStatus))))
     if filters.get("with_failures"):
         where.append(traces.c.tool_errors > 0)
     if (since := filters.get("since")) is not None:

@@ -139,6 +139,14 @@ def test_their_parts_leave_every_version_of_a_shared_record(make_machine, storag
     assert machine.entities.history(entity.id)[-1] == entity
 
 
+def test_a_user_whose_id_differs_only_in_case_is_another_user(make_machine):
+    machine = make_machine(**TEAM)
+    machine.entities.add(name="Halvorsen", facts=["builds tugs"], user_id="ann")
+    before = machine.entities.list()
+    assert machine.forget(user_id="Ann").removed == {}
+    assert machine.entities.list() == before
+
+
 def test_a_shared_store_that_this_machine_cannot_render_is_refused_whole(make_machine):
     class Ship(BaseModel):
         name: str

@@ -205,6 +205,44 @@ def test_a_log_that_has_grown_adds_only_its_new_turns(machine):
     assert take(machine, chat("Hi", "Hello", "I keep bees.", user_id="ann", thread_id=1)).messages == 1
 
 
+@pytest.mark.parametrize("who", [{"user_id": "ann", "thread_id": 1}, {}], ids=["named", "anonymous"])
+def test_a_reward_added_to_the_log_or_corrected_there_is_applied(machine, who):
+    log = chat("Hi", "Hello", **who)
+    take(machine, log)
+    for reward, rescored in ((0.2, 1), (0.2, 0), (0.9, 1), (0.2, 1)):
+        result = take(machine, {**log, "reward": reward})
+        assert (result.conversations, result.known, result.rescored) == (0, 1, rescored)
+        assert [trace.reward for trace in machine.traces.list()] == [reward]
+    take(machine, log)
+    assert machine.report().reward == 0.2
+
+
+def test_the_same_log_again_does_not_undo_a_score_given_since(machine):
+    take(machine, chat("Hi", user_id="ann"), chat("Ho", user_id="bo", reward=0.2))
+    log = [chat("Hi", user_id="ann", reward=0.2), chat("Ho", user_id="bo", reward=0.2)]
+    take(machine, *log)
+    for trace in machine.traces.list():
+        machine.reward(1, trace_id=trace.id)
+    assert take(machine, *log).rescored == 0
+    assert [trace.reward for trace in machine.traces.list()] == [1, 1]
+
+
+def test_a_logged_reward_goes_to_the_run_that_ended_the_conversation(make_machine):
+    machine = make_machine(model=(model := ScriptedModel({})))
+    said = [{**each, "id": n} for n, each in enumerate(chat("Hi", "Hello", "A refund?", "No.")["messages"])]
+    for exchange in (said[:2], said[2:]):
+        machine.remember(exchange, user_id="ann", thread_id=1)
+    machine.flush()
+    calls = len(model.requests)
+    assert take(machine, {"user_id": "ann", "thread_id": 1, "messages": said, "reward": 0}).rescored == 1
+    machine.flush()
+    assert [(trace.input, trace.reward) for trace in machine.traces.list()] == [
+        ("A refund?", 0),
+        ("Hi", None),
+    ]
+    assert len(model.requests) == calls
+
+
 def test_an_import_costs_no_model_call_unless_it_is_queued(make_machine):
     machine = make_machine(model=(model := ScriptedModel({})))
     take(machine, failing_chat("ann", "AB-1"))

@@ -74,6 +74,34 @@ def test_users_and_agents_are_listed_with_their_counts(make_machine):
     assert machine.projects() == ["default", "other"]
 
 
+def test_a_user_was_last_seen_in_their_latest_run_whatever_was_imported_last(machine):
+    times = (("ann", "2025-03-01"), ("bo", "2025-02-01"), ("ann", "2024-01-01"), ("bo", "2024-06-01"))
+    take(machine, *(chat("Hi", user_id=user, time=time) for user, time in times))
+    assert [(each.id, f"{each.last_seen:%F}") for each in machine.users()] == [*times[:2]]
+
+
+def test_an_unknown_status_is_refused_rather_than_matching_nothing(machine):
+    for listing in (machine.traces, machine.records, machine.memories):
+        with pytest.raises(InvalidInputError, match="status must be"):
+            listing.list(status="failed")
+
+
+def test_mining_does_not_report_what_live_runs_store_meanwhile(postgres, make_machine, monkeypatch):
+    machine, app = make_machine(), make_machine(project="other", record_only=True)
+    take(machine, failing_chat("ann", "AB-1"))
+    app.memories.add("Rows", user_id="bo")
+    learn = machine._parts.teacher.learn
+
+    def beside_a_run(*arguments):
+        with app.task(user_id="bo", thread_id=1) as task:
+            task.input("I keep bees.")
+        learn(*arguments)
+
+    monkeypatch.setattr(machine._parts.teacher, "learn", beside_a_run)
+    assert [fact.store for fact in machine.learn().facts] == ["learned_knowledge"]
+    assert app.records.count(store="turn") == 1
+
+
 def test_any_record_or_trace_is_found_by_id_within_its_project(make_machine):
     machine, other = make_machine(), make_machine(project="other")
     [trace] = machine.remember(chat("Hi")["messages"], user_id="ann")

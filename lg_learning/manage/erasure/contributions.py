@@ -9,8 +9,7 @@ import orjson
 from sqlalchemy import delete, func, or_, select, update
 
 from lg_learning.errors import ConfigurationError
-from lg_learning.manage.overview.census import distinct
-from lg_learning.manage.queries import in_batches
+from lg_learning.manage.queries import in_batches, stores_in
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS, TURNS, Record
 from lg_learning.storage import record_rows, scopes
@@ -20,6 +19,8 @@ from lg_learning.stores import filing, patching
 from lg_learning.stores.builtin import BUILTIN
 from lg_learning.stores.declaration import Data, Store
 
+# These stores are always one user's own, so their many rows need no look.
+_NEVER_SHARED = {store.name for store in BUILTIN if store.subject in ("user", "conversation")}
 _NOW = patching.Stamp(at=math.inf, sources=[], user_id=None)
 
 
@@ -35,12 +36,12 @@ def store_of(parts: Parts, name: str) -> Store:
 
 def touched(session: Session, project: str, user: str, traces: Collection[str] = ()) -> list[list[Record]]:
     """The versions, oldest first, of each shared record that the user or these runs had a part in."""
-    ours = records.c.project == project
-    stores = set(distinct(session, records.c.store, ours)) - {TURNS, LESSONS}
-    lineage = func.coalesce(records.c.first_id, records.c.id)
-    stamped = records.c.meta.contains(f'"user_id":{orjson.dumps(user).decode()}', autoescape=True)
-    shared = select(lineage, or_(records.c.user_id == user, stamped), records.c.traces).where(
-        ours, records.c.store.in_(stores), records.c.reach != "user"
+    stores = stores_in(session, project) - {LESSONS, *_NEVER_SHARED}
+    # Not LIKE, which on SQLite would take Ann for ann.
+    stamp = f'"user_id":{orjson.dumps(user).decode()}'
+    stamped = func.replace(records.c.meta, stamp, "") != records.c.meta
+    shared = select(record_rows.LINEAGE, or_(records.c.user_id == user, stamped), records.c.traces).where(
+        records.c.project == project, records.c.store.in_(stores), records.c.reach != "user"
     )
     lineages = {
         id

@@ -4,15 +4,14 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 import orjson
-from sqlalchemy import ColumnElement, bindparam, delete, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, exists, or_, select, update
 
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError, StorageError
-from lg_learning.identity import Id, Identity, normal_id
+from lg_learning.identity import Id, normal_id
 from lg_learning.learning.lessons.teacher import Teacher
 from lg_learning.manage.erasure import contributions
-from lg_learning.manage.overview.census import projects_in
-from lg_learning.manage.queries import in_batches
+from lg_learning.manage.queries import count_rows, in_batches, owner_of, projects_in, traces_of
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS, TURNS
 from lg_learning.storage import compaction, schema, scopes
@@ -59,7 +58,7 @@ def erased_at(parts: Parts, project: str, user: str | None) -> float:
 
 
 def has_data(session: Session, project: str, user: str) -> bool:
-    ran = exists().where(*_traces_of(project, Identity(project, "", user).owner))
+    ran = exists().where(*traces_of(project, owner_of(user)))
     held = exists().where(records.c.project == project, records.c.user_id == user)
     return bool(session.run(select(or_(ran, held))).scalar())
 
@@ -92,10 +91,6 @@ def clear_files(parts: Parts) -> list[str]:
     return left
 
 
-def _traces_of(project: str, owner: str | None) -> tuple[ColumnElement[bool], ...]:
-    return traces.c.project == project, traces.c.owner == owner
-
-
 def _fence(tx: Session, project: str, user: str) -> None:
     """A run that began before now can no longer be stored."""
     scopes.invalidate(tx, scopes.scope_for("user", project, user_id=user), erased_at=clock.seconds())
@@ -107,8 +102,8 @@ def _cited_traces(tx: Session, project: str, user: str) -> set[str]:
 
 
 def _mined_into(tx: Session, project: str, user: str) -> list[str]:
-    owner = Identity(project, "", user).owner
-    theirs = select(traces.c.id).where(*_traces_of(project, owner))
+    owner = owner_of(user)
+    theirs = select(traces.c.id).where(*traces_of(project, owner))
     taught = select(sightings.c.project).where(sightings.c.owner == owner, sightings.c.trace_id.in_(theirs))
     ids, found = set(tx.run(theirs).scalars()), set(tx.run(taught.distinct()).scalars())
     found.update(each for each in projects_in(tx) if each != project and ids & _cited_traces(tx, each, user))
@@ -119,7 +114,7 @@ def _erase(parts: Parts, tx: Session, project: str, user: str) -> Counter[str]:
     settings = replace(parts.settings, project=project)
     teacher = Teacher(settings, parts.db, parts.engine, parts.recaller, parts.faults, parts.masker)
     cited = _cited_traces(tx, project, user)
-    owners = {f"user:{user}"}
+    owners = {owner_of(user)}
     # Runs without a user id, which `learn` was told to take as this user's.
     for ids in in_batches(cited):
         unnamed = (traces.c.id.in_(ids), traces.c.user_id.is_(None), (traces.c.project + "") == project)
@@ -132,9 +127,9 @@ def _erase(parts: Parts, tx: Session, project: str, user: str) -> Counter[str]:
 
 
 def _delete_traces(tx: Session, project: str, owner: str) -> Counter[str]:
-    theirs = _traces_of(project, owner)
+    theirs = traces_of(project, owner)
     waiting = or_(traces.c.rules_due.is_not(None), traces.c.model_due.is_not(None))
-    queued = tx.run(select(func.count()).where(*theirs, waiting)).scalar_one()
+    queued = count_rows(tx, traces, *theirs, waiting)
     count, unused = drop_traces(tx, project, *theirs)
     return Counter(traces=count, queued_jobs=queued, definitions=unused)
 

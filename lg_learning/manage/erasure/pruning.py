@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, and_, exists, func, select, true, update
+from sqlalchemy import ColumnElement, and_, exists, select, true, update
 
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError
 from lg_learning.manage.erasure import forgetting
-from lg_learning.manage.queries import in_batches
+from lg_learning.manage.queries import count_rows, in_batches
 from lg_learning.parts import Parts
 from lg_learning.records import TURNS
 from lg_learning.storage import scopes
@@ -59,10 +59,8 @@ def prune(
         records.c.project == project, records.c.store == TURNS, records.c.at < cutoff, records.c.text != ""
     )
     with parts.db.read() as session:
-        all_old, due, old_turns = (
-            int(session.run(select(func.count()).select_from(table).where(where)).scalar_one())
-            for table, where in ((traces, old), (traces, doomed), (records, said))
-        )
+        all_old, due = count_rows(session, traces, old), count_rows(session, traces, doomed)
+        old_turns = count_rows(session, records, said)
     result = Pruned(due, old_turns if turns else 0, all_old - due, 0 if turns else old_turns, dry_run)
     if not dry_run:
         _drop_traces(parts, doomed, lambda done: progress(done, due) if progress else None)

@@ -8,8 +8,6 @@ from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sqlalchemy import func, select
-
 from lg_learning.errors import ConfigurationError, DeferredError, ExtractionError, StorageError
 from lg_learning.learning.extraction.extractor import Extractor
 from lg_learning.learning.extraction.target import Target
@@ -144,11 +142,14 @@ class Miner:
         teacher = self._parts.teacher
 
         def step(tx: Session) -> None:
-            newest = tx.run(select(func.max(records.c.id))).scalar() or 0
+            newest = record_rows.last_id(tx)
             held = trace_rows.find(tx, traces.c.id.in_([trace.id for trace in batch]))[::-1]
             teacher.learn(tx, [self._window.refiled(trace) for trace in held], scores)
             self._window.note(tx, RULES, held)
-            self._summary.facts += record_rows.find(tx, records.c.id > newest)[::-1]
+            # On Postgres, live runs go on adding their turns meanwhile.
+            self._summary.facts += record_rows.find(tx, records.c.id > newest, records.c.store == LESSONS)[
+                ::-1
+            ]
 
         try:
             scores = teacher.evaluate(batch)

@@ -10,7 +10,7 @@ from lg_learning import clock
 from lg_learning.errors import InvalidInputError, StorageError
 from lg_learning.learning.extraction.target import Target
 from lg_learning.learning.language.values import digest
-from lg_learning.manage.queries import in_batches
+from lg_learning.manage.queries import count_rows, in_batches
 from lg_learning.records import LESSONS, Record
 from lg_learning.storage import record_rows, trace_rows
 from lg_learning.storage.schema import ledger, records, traces
@@ -103,11 +103,8 @@ class Window:
         """The newest traces that are due. Those that failed before come last, so they hold up no others."""
         done = self._in_ledger(lane, ledger.c.failure.is_(None))
         due = [*self.where] if reprocess else [*self.where, ~done]
-
-        def count(*where: ColumnElement[bool]) -> int:
-            return int(session.run(select(func.count()).select_from(traces).where(*where)).scalar_one())
-
-        chosen = Chosen(waiting=count(*due), done=0 if reprocess else count(*self.where, done))
+        chosen = Chosen(waiting=count_rows(session, traces, *due))
+        chosen.done = 0 if reprocess else count_rows(session, traces, *self.where, done)
         failed = self._in_ledger(lane, ledger.c.failure.is_not(None))
         newest = (
             select(traces.c.id).where(*due).order_by(failed, traces.c.started_at.desc(), traces.c.seq.desc())

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, func, select
+from sqlalchemy import func, select
 
 from lg_learning import clock
 from lg_learning.manage import app_settings, arguments
 from lg_learning.manage.listing import Listing
-from lg_learning.manage.queries import in_batches
+from lg_learning.manage.queries import in_batches, projects_in
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS, TURNS
 from lg_learning.storage.backends import SQLITE_FILE
@@ -36,20 +36,6 @@ class AgentSummary:
     last_seen: datetime | None
     setup: dict[str, Any] | None
     """Which of its app's settings differed from the defaults, when it last began to write, if known."""
-
-
-def distinct(session: Session, column: Column[str], *where: ColumnElement[bool]) -> list[str]:
-    """An indexed column's few values, found by hopping from one to the next."""
-    found: list[str] = []
-    while True:
-        later = select(func.min(column)).where(*where, *(column > last for last in found[-1:]))
-        if (value := session.run(later).scalar()) is None:
-            return found
-        found.append(value)
-
-
-def projects_in(session: Session) -> list[str]:
-    return sorted({*distinct(session, traces.c.project), *distinct(session, records.c.project)})
 
 
 def has_store(parts: Parts) -> bool:
@@ -91,35 +77,28 @@ def users(
     project, wanted = parts.settings.project, arguments.query(search or "").casefold()
     start, size = arguments.count(offset, "offset") or 0, arguments.count(limit)
     end = None if size is None else start + size
-    last = func.max(traces.c.seq)
+    last = func.max(traces.c.started_at)
     named = (traces.c.project == project, traces.c.owner.startswith(_USER))
     ran = select(traces.c.owner, func.count(), last).where(*named).group_by(traces.c.owner)
     known = select(records.c.user_id).where(records.c.project == project, records.c.user_id.is_not(None))
     with parts.db.read() as session:
-        rows = session.run(ran.order_by(last.desc()).limit(None if wanted else end))
-        runs = {owner.removeprefix(_USER): (count, seq) for owner, count, seq in rows}
+        rows = session.run(ran.order_by(last.desc(), traces.c.owner).limit(None if wanted else end))
+        runs = {owner.removeprefix(_USER): (count, clock.from_seconds(at)) for owner, count, at in rows}
         ids = [id for id in runs if wanted in id.casefold()]
         if end is None or len(ids) < end:
             others = set(session.run(known.distinct()).scalars()) - runs.keys()
             ids += sorted(id for id in others if wanted in id.casefold())
-        found: Listing[UserSummary] = Listing()
-        for some in in_batches(ids[start:end]):
-            found += _summaries(session, project, {id: runs.get(id, (0, 0)) for id in some})
+        held = _active_records(session, project, ids[start:end])
+    found: Listing[UserSummary] = Listing()
+    for id in ids[start:end]:
+        count, seen = runs.get(id, (0, None))
+        found.append(UserSummary(id, count, held.get(id, 0), seen))
     return found
 
 
-def _summaries(session: Session, project: str, runs: dict[str, tuple[int, int]]) -> list[UserSummary]:
-    latest = select(traces.c.user_id, traces.c.started_at)
-    seen = {
-        id: clock.from_seconds(at)
-        for id, at in session.run(latest.where(traces.c.seq.in_([last for _, last in runs.values()])))
-    }
+def _active_records(session: Session, project: str, user_ids: list[str]) -> dict[str, int]:
     # With `+ ""`, the planner keeps to the index of users.
-    held = select(records.c.user_id, func.count()).where(
-        records.c.project == project,
-        records.c.user_id.in_(runs),
-        records.c.store != TURNS,
-        (records.c.status + "") == "active",
-    )
-    counts = {row[0]: row[1] for row in session.run(held.group_by(records.c.user_id))}
-    return [UserSummary(id, count, counts.get(id, 0), seen.get(id)) for id, (count, _) in runs.items()]
+    active = (records.c.project == project, records.c.store != TURNS, (records.c.status + "") == "active")
+    counted = select(records.c.user_id, func.count()).where(*active).group_by(records.c.user_id)
+    batches = (session.run(counted.where(records.c.user_id.in_(ids))) for ids in in_batches(user_ids))
+    return {id: count for rows in batches for id, count in rows}

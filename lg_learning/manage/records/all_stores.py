@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict, Unpack, get_args
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import or_, select
 
 from lg_learning.errors import InvalidInputError, NotFoundError
 from lg_learning.identity import Id, normal_id
 from lg_learning.manage import arguments
 from lg_learning.manage.arguments import RecordId
 from lg_learning.manage.listing import Listing
-from lg_learning.manage.overview.census import distinct
-from lg_learning.manage.records.collection import TO_REVIEW, Collection, Conditions
+from lg_learning.manage.queries import Conditions, count_rows, stores_in
+from lg_learning.manage.records.collection import Collection
 from lg_learning.manage.records.lessons import Lessons
+from lg_learning.manage.records.selection import TO_REVIEW
 from lg_learning.parts import Parts
 from lg_learning.recording.masking import storable
 from lg_learning.records import LESSONS, TURNS, Reach, Record, Status
@@ -136,9 +137,7 @@ class Catalog:
 
     def count(self, **filters: Unpack[Filters]) -> int:
         with self._parts.db.read() as session:
-            return int(
-                session.run(select(func.count()).where(*self._matching(session, **filters))).scalar_one()
-            )
+            return count_rows(session, records, *self._matching(session, **filters))
 
     def to_review(
         self, *, agent: str | None = None, limit: int | None = 100, offset: int = 0
@@ -157,14 +156,23 @@ class Catalog:
         contains: str | None = None,
         to_review: bool = False,
     ) -> Conditions:
-        ours = records.c.project == self._parts.settings.project
-        stores = {store} if store else set(distinct(session, records.c.store, ours)) - {TURNS}
-        statuses = _choice("status", ("active", "pending") if to_review else status, get_args(Status))
-        where = [ours, records.c.store.in_(stores), records.c.status.in_(set(statuses) - {"deleted"})]
+        project, store, agent = (
+            self._parts.settings.project,
+            normal_id(store, "store"),
+            normal_id(agent, "agent"),
+        )
+        statuses = arguments.choice(
+            "status", ("active", "pending") if to_review else status, get_args(Status)
+        )
+        where = [
+            records.c.project == project,
+            records.c.store.in_([store] if store else stores_in(session, project)),
+            records.c.status.in_(set(statuses) - {"deleted"}),
+        ]
         if to_review:
             where.append(TO_REVIEW)
         if reach:
-            where.append(records.c.reach.in_(_choice("reach", reach, get_args(Reach))))
+            where.append(records.c.reach.in_(arguments.choice("reach", reach, get_args(Reach))))
         if user_id is not None:
             where.append(records.c.user_id == (normal_id(user_id, "user_id") or ""))
         if agent:
@@ -175,10 +183,3 @@ class Catalog:
             spellings = {text} if text.isascii() else {text, text.lower(), text.title(), text.upper()}
             where.append(or_(*(words.icontains(each, autoescape=True) for each in spellings)))
         return where
-
-
-def _choice(name: str, given: str | _Names | None, allowed: _Names) -> _Names:
-    chosen = allowed if given in (None, "all") else [given] if isinstance(given, str) else given or ()
-    if not set(chosen) <= set(allowed):
-        raise InvalidInputError(f"{name} must be one of {', '.join(allowed)}, not {given!r}.")
-    return chosen

@@ -1,35 +1,30 @@
 """One set of verbs for every store."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime
-from typing import Any, Literal, get_args
-
-from sqlalchemy import ColumnElement, false, func, or_, select
+from typing import Any, Literal
 
 from lg_learning import clock
-from lg_learning.errors import InvalidInputError, NotFoundError
-from lg_learning.identity import Id, Identity, normal_id
+from lg_learning.errors import InvalidInputError
+from lg_learning.identity import Id
 from lg_learning.manage import arguments, memory
-from lg_learning.manage.arguments import OMITTED, Omitted, RecordId
+from lg_learning.manage.arguments import OMITTED, Omitted, RecordId, User
 from lg_learning.manage.async_twin import async_twin
 from lg_learning.manage.listing import Listing
+from lg_learning.manage.queries import count_rows
+from lg_learning.manage.records.selection import Selection
 from lg_learning.parts import Parts
-from lg_learning.records import TURNS, Record, Status
-from lg_learning.storage import record_rows, scopes
+from lg_learning.records import Record, Status
+from lg_learning.storage import record_rows
 from lg_learning.storage.schema import records
 from lg_learning.storage.session import Session
-from lg_learning.stores.changes import Decide, Delete, Put, Revise, Supersede
+from lg_learning.stores.changes import Change, Decide, Delete, Put, Revise, Supersede
 from lg_learning.stores.declaration import Data, Store
-
-User = Id | Omitted | None
-"""Left out, a call is an operator's and reaches every user. Given, even as `None`, it reaches no other."""
-Conditions = list[ColumnElement[bool]]
-TO_REVIEW = or_(records.c.status == "pending", (records.c.status == "active") & (records.c.reach == "owner"))
 
 
 class Collection:
     def __init__(self, parts: Parts, name: str) -> None:
         self._parts = parts
+        self._rows = Selection(parts, name)
         self.name = name
 
     def __repr__(self) -> str:
@@ -37,7 +32,7 @@ class Collection:
 
     @property
     def store(self) -> Store:
-        return self._parts.engine.store(self.name)
+        return self._rows.store
 
     def add(
         self,
@@ -57,12 +52,12 @@ class Collection:
             store=self.name,
             who=self._parts.settings.identity(user_id, thread_id, agent),
             data=self._data(text, fields),
-            sources=_message_ids(sources),
+            sources=arguments.message_ids(sources),
             at=None if at is None else clock.parse(at),
             until=None if until is None else clock.parse(until),
         )
         with self._parts.db.write() as tx:
-            return self._parts.engine.apply(tx, put).record
+            return self._apply(tx, put)
 
     def get(
         self,
@@ -75,7 +70,8 @@ class Collection:
     ) -> Record | None:
         """The record with this id or, in a keyed store, the one that the keywords name."""
         with self._parts.db.read() as session:
-            return self._find(session, id, user_id, thread_id, key)
+            record = self._rows.find(session, id, user_id, thread_id, key)
+            return self._listing(session, [record])[0] if record else None
 
     def list(
         self,
@@ -88,10 +84,10 @@ class Collection:
         offset: int = 0,
     ) -> Listing[Record]:
         """Records, newest first. "active" leaves out those that have passed their `until`."""
-        where = self._matching(user_id, thread_id, agent, status)
+        where = self._rows.listed(user_id, thread_id, agent, status)
         page = arguments.page(limit, offset)
         with self._parts.db.read() as session:
-            return Listing(record_rows.find(session, *where, **page))
+            return self._listing(session, record_rows.find(session, *where, **page))
 
     def count(
         self,
@@ -101,9 +97,8 @@ class Collection:
         agent: str | None = None,
         status: Status | Literal["all"] | None = "active",
     ) -> int:
-        counted = select(func.count()).where(*self._matching(user_id, thread_id, agent, status))
         with self._parts.db.read() as session:
-            return int(session.run(counted).scalar_one())
+            return count_rows(session, records, *self._rows.listed(user_id, thread_id, agent, status))
 
     def search(
         self,
@@ -115,17 +110,14 @@ class Collection:
         limit: int = 10,
     ) -> Listing[Record]:
         """The active records that match, best first, each with its `score`."""
-        parts = self._parts
-        who = parts.settings.identity(user_id, thread_id, agent)
+        who = self._parts.settings.identity(user_id, thread_id, agent)
         if self.store.personal and who.user_id is None:
             raise InvalidInputError(f"{self.name} needs a user_id.")
-        hits = memory.search(parts, query, who, limit, [self.name])
-        found: Listing[Record] = Listing()
-        with parts.db.read() as session:
-            for hit in hits:
-                if record := record_rows.get(session, hit.id):
-                    record.score = hit.score
-                    found.append(record)
+        scores = {hit.id: hit.score for hit in memory.search(self._parts, query, who, limit, [self.name])}
+        with self._parts.db.read() as session:
+            found = self._listing(session, record_rows.by_ids(session, [*scores]).values())
+        for record in found:
+            record.score = scores[record.id]
         return found
 
     def update(
@@ -143,20 +135,17 @@ class Collection:
 
         In a keyed store the keywords can name the record instead of an id, and it is made if need be.
         """
-        data = self._data(text, fields)
-        who = self._who(user_id, thread_id)
-        end: datetime | Literal["keep"] | None
-        end = "keep" if until is OMITTED else None if until is None else clock.parse(until)
+        data, who = self._data(text, fields), self._rows.who(user_id, thread_id)
+        end = None if until is OMITTED or until is None else clock.parse(until)
+        key = {name: data[name] for name in self.store.key or () if name in data and id is None}
         with self._parts.db.write() as tx:
-            key = {name: data[name] for name in self.store.key or () if name in data}
-            record = self._find(tx, id, user_id, thread_id, key)
-            if record is None and id is None:
-                put = Put(store=self.name, who=who, data=data, until=None if end == "keep" else end)
-                return self._parts.engine.apply(tx, put).record
-            if id is None:
+            if record := self._rows.find(tx, id, user_id, thread_id, key):
                 data = {name: value for name, value in data.items() if name not in key}
-            change = Revise(id=self._found(record, id).id, who=who, data=data, until=end)
-            return self._parts.engine.apply(tx, change).record
+                change = Revise(id=record.id, who=who, data=data, until="keep" if until is OMITTED else end)
+                return self._apply(tx, change, record)
+            if id is not None:
+                raise self._rows.missing(id)
+            return self._apply(tx, Put(store=self.name, who=who, data=data, until=end))
 
     def supersede(
         self, /, id: RecordId, by: RecordId | None = None, *, user_id: User = OMITTED, **fields: Any
@@ -169,8 +158,8 @@ class Collection:
         if by is None:
             return self.update(id, user_id=user_id, **fields)
         with self._parts.db.write() as tx:
-            old, new = (self._require(tx, each, user_id) for each in (id, by))
-            return self._parts.engine.apply(tx, Supersede(old.id, new.id)).record
+            old, new = (self._rows.require(tx, each, user_id) for each in (id, by))
+            return self._apply(tx, Supersede(old.id, new.id), old)
 
     def delete(
         self,
@@ -181,13 +170,15 @@ class Collection:
         thread_id: Id | None = None,
         **key: Any,
     ) -> None:
-        """Wipe a record and its earlier versions, and take the exchanges behind it out of recall.
+        """Wipe a record with all its versions, and take the exchanges behind it out of recall.
 
         The id may also be that of a past turn, as `machine.search` gives it.
         """
         with self._parts.db.write() as tx:
-            record = self._find(tx, id, user_id, thread_id, key, or_turn=self.store.personal)
-            self._parts.engine.apply(tx, Delete(self._found(record, id).id))
+            record = self._rows.find(tx, id, user_id, thread_id, key, or_turn=self.store.personal)
+            if record is None:
+                raise self._rows.missing(id)
+            self._apply(tx, Delete(record.id), record)
 
     def history(
         self,
@@ -200,11 +191,11 @@ class Collection:
     ) -> Listing[Record]:
         """Every version that led to the record or came after it, oldest first."""
         with self._parts.db.read() as session:
-            record = self._find(session, id, user_id, thread_id, key)
-            if record is None and id is None:
-                return Listing()
-            ids = [each.id for each in record_rows.versions(session, self._found(record, id))]
-            visible = record_rows.find(session, records.c.id.in_(ids), *self._reachable(user_id))
+            record = self._rows.find(session, id, user_id, thread_id, key)
+            if record is None and id is not None:
+                raise self._rows.missing(id)
+            ids = [each.id for each in record_rows.versions(session, record)] if record else []
+            visible = record_rows.find(session, records.c.id.in_(ids), *self._rows.reachable(user_id))
         return Listing(reversed(visible))
 
     def approve(self, id: RecordId, *, user_id: User = OMITTED) -> Record:
@@ -233,79 +224,18 @@ class Collection:
         self, id: RecordId, user_id: User, decision: Literal["approve", "reject", "retire", "restore"]
     ) -> Record:
         with self._parts.db.write() as tx:
-            return self._parts.engine.apply(tx, Decide(self._require(tx, id, user_id).id, decision)).record
+            record = self._rows.require(tx, id, user_id)
+            return self._apply(tx, Decide(record.id, decision), record)
 
-    def _who(self, user_id: User, thread_id: Id | None) -> Identity:
-        return self._parts.settings.identity(None if user_id is OMITTED else user_id, thread_id)
+    def _apply(self, tx: Session, change: Change, record: Record | None = None) -> Record:
+        """Every verb writes through this. `record` is the one that the change names, as it was."""
+        return self._parts.engine.apply(tx, change).record
+
+    def _listing(self, session: Session, found: Iterable[Record]) -> Listing[Record]:
+        """What `get`, `list` and `search` return passes through this."""
+        return Listing(found)
 
     def _data(self, text: str | None, fields: Data) -> Data:
         """The positional text goes in the `text` field, or else in the schema's first."""
         names = self.store.schema.model_fields
         return fields if text is None else {"text" if "text" in names else next(iter(names)): text, **fields}
-
-    def _require(self, session: Session, id: RecordId, user_id: User = OMITTED) -> Record:
-        return self._found(self._find(session, id, user_id, None, {}), id)
-
-    def _found(self, record: Record | None, id: RecordId | None) -> Record:
-        if record is None:
-            which = "such record" if id is None else f"record {arguments.record_id(id)}"
-            raise NotFoundError(f"There is no {which} in {self.name}.")
-        return record
-
-    def _find(
-        self,
-        session: Session,
-        id: RecordId | None,
-        user_id: User,
-        thread_id: Id | None,
-        key: Data,
-        *,
-        or_turn: bool = False,
-    ) -> Record | None:
-        if id is None:
-            if self.store.key is None:
-                raise InvalidInputError(f"A record of {self.name} is named by its id.")
-            return self._parts.engine.named(session, self.store, self._who(user_id, thread_id), key)
-        number = arguments.record_id(id)
-        if not 0 < number < 2**63:
-            return None
-        where = self._reachable(user_id, stores=[self.name, TURNS] if or_turn else None)
-        return next(iter(record_rows.find(session, records.c.id == number, *where)), None)
-
-    def _reachable(self, user_id: User, stores: Sequence[str] | None = None) -> Conditions:
-        project = self._parts.settings.project
-        where = [records.c.store.in_(stores or [self.name]), records.c.status != "deleted"]
-        if user_id is OMITTED:
-            return [*where, records.c.project == project]
-        user = normal_id(user_id, "user_id")
-        if self.store.personal:
-            return [
-                *where,
-                records.c.scope == scopes.scope_for("user", project, user_id=user) if user else false(),
-            ]
-        own = records.c.user_id == user if user else false()
-        return [*where, records.c.project == project, or_(records.c.reach.not_in(("user", "owner")), own)]
-
-    def _matching(
-        self, user_id: User, thread_id: Id | None, agent: str | None, status: str | None
-    ) -> Conditions:
-        store, where = self.store, self._reachable(user_id)
-        if store.namespace:
-            where.append(or_(records.c.namespace == store.namespace, records.c.reach == "project"))
-        elif not store.personal:
-            ours = records.c.agent == self._parts.settings.identity(agent=agent).agent
-            where.append(or_(ours & records.c.namespace.is_(None), records.c.reach == "project"))
-        if thread_id is not None and store.scope == "thread":
-            where.append(records.c.thread_id == normal_id(thread_id, "thread_id"))
-        if status not in (None, "all", *get_args(Status)):
-            raise InvalidInputError(f'status must be "all" or one of {", ".join(get_args(Status))}.')
-        if status not in (None, "all"):
-            where.append(records.c.status == status)
-        if status == "active":
-            where.append(or_(records.c.until.is_(None), records.c.until > clock.seconds()))
-        return where
-
-
-def _message_ids(sources: Sequence[Id] | str | None) -> Sequence[str]:
-    ids = [sources] if isinstance(sources, str) or not isinstance(sources, Iterable) else sources
-    return [text for each in ids if (text := normal_id(each, "A source"))]

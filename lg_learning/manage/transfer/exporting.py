@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import orjson
-from sqlalchemy import ColumnElement, Table, false, func, select, true, tuple_
+from sqlalchemy import ColumnElement, Table, false, select, true, tuple_
 
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError, NotFoundError
@@ -21,10 +21,10 @@ from lg_learning.identity import Id, normal_id
 from lg_learning.manage import app_settings
 from lg_learning.manage.arguments import OMITTED, Omitted
 from lg_learning.manage.erasure import contributions, forgetting
-from lg_learning.manage.overview.census import projects_in
+from lg_learning.manage.queries import owner_of, projects_in, traces_of
 from lg_learning.manage.transfer import archive
 from lg_learning.parts import Parts
-from lg_learning.storage import schema
+from lg_learning.storage import record_rows, schema
 from lg_learning.storage.schema import records, traces
 from lg_learning.storage.session import Session
 
@@ -61,7 +61,7 @@ def export(
         if user and not (forgetting.has_data(session, projects[0], user) or _shares(parts, session, user)):
             raise NotFoundError(f"There is no data of user {user!r} in project {projects[0]!r}.")
         header = {"format": archive.FORMAT, "version": archive.VERSION, "exported_at": float(clock.seconds())}
-        last_id = session.run(select(func.max(records.c.id))).scalar() or 0
+        last_id = record_rows.last_id(session)
         with _writing(target) as write:
             write(archive.line({**header, "projects": projects, "user_id": user, "last_id": last_id}))
             for name, table in archive.TABLES.items():
@@ -92,8 +92,8 @@ def _rows(parts: Parts, session: Session, table: Table, projects: Sequence[str],
 
 
 def _theirs(table: Table, project: str, user: str) -> ColumnElement[bool]:
-    owner = f"user:{user}"
-    ran = (traces.c.project == project, traces.c.owner == owner)
+    owner = owner_of(user)
+    ran = traces_of(project, owner)
     if "owner" in table.c:
         return table.c.owner == owner
     if "trace_id" in table.c:
@@ -101,7 +101,7 @@ def _theirs(table: Table, project: str, user: str) -> ColumnElement[bool]:
     if table is schema.definitions:
         return table.c.id.in_(select(traces.c.definition_id).where(*ran))
     if "lesson" in table.c:
-        private = select(func.coalesce(records.c.first_id, records.c.id)).where(
+        private = select(record_rows.LINEAGE).where(
             records.c.project == project, records.c.user_id == user, records.c.reach == "owner"
         )
         return table.c.lesson.in_(private)
@@ -112,7 +112,7 @@ def _shares(parts: Parts, session: Session, user: str) -> list[Mapping[str, Any]
     """The user's own parts of shared records, as they now stand."""
     project, found = parts.settings.project, []
     touched = contributions.touched(session, project, user)
-    ran = select(traces.c.id).where(traces.c.project == project, traces.c.owner == f"user:{user}")
+    ran = select(traces.c.id).where(*traces_of(project, owner_of(user)))
     theirs = set(session.run(ran).scalars()) if touched else set()
     for version in (version for versions in touched for version in versions):
         if own := contributions.own_share(parts, version, user, theirs):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from lg_learning import clock
 from lg_learning.errors import InvalidInputError
 from lg_learning.identity import Id, Identity
+from lg_learning.manage import rewards
 from lg_learning.manage.erasure import forgetting
 from lg_learning.manage.transfer import reading, restoring
 from lg_learning.manage.transfer.conversations import Conversation, Reader
@@ -73,7 +74,9 @@ class Intake:
         newest, began = 0, clock.seconds()
         for batch in _batches(self._numbered(found, result)):
             numbers = {trace.id: number for number, trace in reversed(batch)}
-            for trace in self.parts.inbox.remember([trace for _, trace in batch], learn=self.learn):
+            added = self.parts.inbox.remember([trace for _, trace in batch], learn=self.learn)
+            result.rescored += self._rescore(batch, added)
+            for trace in added:
                 result.traces += 1
                 result.messages += len(trace.messages)
                 if numbers[trace.id] > newest:
@@ -87,6 +90,13 @@ class Intake:
             self.on_batch()
         result.known -= result.conversations
         return result
+
+    def _rescore(self, batch: list[_Numbered], added: list[Trace]) -> int:
+        """A reward is often added to a log after the conversation, and so after its first import."""
+        stored = {trace.id: trace.reward for trace in added}
+        scored = {trace.id: trace for _, trace in batch if trace.reward is not None}
+        known = [trace for trace in scored.values() if trace.reward != stored.get(trace.id)]
+        return rewards.reward_known(self.parts, known, learn=self.learn) if known else 0
 
     def _numbered(self, found: Iterable[Conversation | Problem], result: Imported) -> Iterator[_Numbered]:
         for each in found:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from lg_learning.records import TURNS
+from lg_learning.storage import record_rows
 from lg_learning.storage.database import Database
 from lg_learning.storage.schema import records
 from lg_learning.storage.session import Session
@@ -65,7 +66,7 @@ def number(db: Database, marks: Sequence[Mark], projects: Sequence[str], last_id
     new = sorted({id for mark in marks for id in (mark.id, mark.first_id) if id} - numbering.ids.keys())
     with db.write() as tx:
         last = _last_id(db, tx)
-        numbering.kept = tx.run(select(func.max(records.c.id))).scalar() is None
+        numbering.kept = not record_rows.last_id(tx)
         numbering.ids |= {id: id if numbering.kept else last + place for place, id in enumerate(new, 1)}
         _set_last_id(db, tx, max(last, last_id) if numbering.kept else last + len(new))
     return numbering

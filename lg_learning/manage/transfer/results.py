@@ -34,6 +34,8 @@ class Imported:
     traces: int = 0
     known: int = 0
     """Conversations that were stored already."""
+    rescored: int = 0
+    """Those of them that got a new reward."""
     without_user: int = 0
     """New conversations that named no user, from which nothing personal is learned."""
     erased: int = 0

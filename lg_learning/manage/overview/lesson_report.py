@@ -1,0 +1,76 @@
+"""How each lesson has done, beside the runs without it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+
+from lg_learning.learning.lessons.evidence import confidence, ledger
+from lg_learning.learning.lessons.evidence.statistics import Lift, Tally
+from lg_learning.records import LESSONS, Record, Status
+from lg_learning.storage import record_rows
+from lg_learning.storage.lesson_schema import tallies
+from lg_learning.storage.schema import records
+from lg_learning.storage.session import Session
+
+MAX_LESSONS = 500
+
+
+@dataclass(frozen=True, slots=True)
+class LessonReport:
+    id: int
+    text: str
+    agent: str | None
+    tool: str | None
+    status: Status
+    shared: bool
+    confidence: float
+    shown: int = 0
+    """Runs that it was shown in, and that count as evidence."""
+    withheld: int = 0
+    outcome: float | None = None
+    """The mean outcome of its threads: their reward, or how often its error stayed away."""
+    baseline: float | None = None
+    """The same for threads without it."""
+    lift: Lift | None = None
+
+
+def most_tried(session: Session, project: str) -> list[Record]:
+    """The lessons that were shown most often, in their current versions."""
+    its_tally = (tallies.c.project == project) & (tallies.c.lesson == record_rows.LINEAGE)
+    current = records.c.status.in_(("active", "pending", "retired", "rejected"))
+    query = (
+        select(records.c.id)
+        .outerjoin(tallies, its_tally & (tallies.c.arm == ledger.SHOWN))
+        .where(records.c.project == project, records.c.store == LESSONS, current)
+        .order_by(func.coalesce(tallies.c.runs, 0).desc(), records.c.id.desc())
+    )
+    return [*record_rows.by_ids(session, session.run(query.limit(MAX_LESSONS)).scalars().all()).values()]
+
+
+def lesson_reports(session: Session, project: str, lessons: Sequence[Record]) -> Iterator[LessonReport]:
+    query = select(*tallies.c["lesson", "arm", "threads", "runs", "total", "squares"]).where(
+        tallies.c.project == project
+    )
+    if len(lessons) <= MAX_LESSONS:
+        query = query.where(tallies.c.lesson.in_([ledger.AGENT, *(each.lineage for each in lessons)]))
+    arms: dict[int, dict[str, Tally]] = defaultdict(dict)
+    for lineage, arm, *sums in session.run(query):
+        arms[lineage][arm] = Tally(*sums)
+    for lesson in lessons:
+        own = (lesson.id, lesson.text, lesson.agent, lesson.data.get("tool"), lesson.status, lesson.shared)
+        if lesson.lineage not in arms:
+            yield LessonReport(*own, confidence.current(lesson))
+            continue
+        compared = confidence.compare(lesson, arms[lesson.lineage], arms[ledger.AGENT])
+        shown, without = compared.shown, compared.without
+        yield LessonReport(
+            *own,
+            confidence.current(lesson),
+            shown=shown.runs,
+            withheld=without.runs if compared.randomised else 0,
+            outcome=shown.mean if shown.threads else None,
+            baseline=without.mean if shown.threads and without.threads else None,
+            lift=compared.lift,
+        )
