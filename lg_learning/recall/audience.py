@@ -27,11 +27,7 @@ class Audience:
     def __init__(self, stores: Mapping[str, Store]) -> None:
         self._stores = stores
         turns = [TURNS] if turns_are_searchable(stores) else []
-        facts = [
-            name
-            for name, each in stores.items()
-            if each.subject in ("user", "world") and each.scope != "thread"
-        ]
+        facts = [name for name, each in stores.items() if each.quotes_user and each.scope != "thread"]
         self.everything = frozenset([*stores, *turns])
         self.memory = frozenset([*facts, *turns])
         self._planned = lru_cache(maxsize=64)(self._plan)

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from lg_learning.recall import lesson_wording, lessons, rendering
+from lg_learning.recall import lessons, rendering
 from lg_learning.recall.audience import Reading
-from lg_learning.recall.cache import Scope
 from lg_learning.recall.context import Context, Hit, Query
 from lg_learning.recall.excerpts import CUT, clipped
+from lg_learning.recall.index.cache import Scope
 from lg_learning.recall.packing import Packer, Place
-from lg_learning.recall.picking import TURN_CHARS, hit_of
+from lg_learning.recall.search.picking import TURN_CHARS, hit_of
 from lg_learning.records import LESSONS, TURNS, Record
 from lg_learning.storage import cues
 from lg_learning.storage.scope_rows import Entry
@@ -160,7 +160,7 @@ class Briefing:
         for lesson in [each for each in self._lessons if each.data.get("tool") == tool][:_MOST_REMINDERS]:
             last = ("\U0010ffff", lesson.lineage)
             self._packer.add(
-                replace(best, id=lesson.id), lesson_wording.line(lesson), self._places[LESSONS, True], last
+                replace(best, id=lesson.id), rendering.lesson_line(lesson), self._places[LESSONS, True], last
             )
 
     def _may_mean_another(self, tool: str) -> bool:
@@ -182,7 +182,7 @@ class Briefing:
         order = (lesson.data.get("tool") or "", lesson.lineage)
         place = self._places[LESSONS, query_bound]
         if added := self._packer.add(
-            hit, lesson_wording.line(lesson), place, order, share=share, cut=not self._lessons
+            hit, rendering.lesson_line(lesson), place, order, share=share, cut=not self._lessons
         ):
             self._lessons.append(lesson)
             self.shown.add(lesson.id)

@@ -6,11 +6,10 @@ from hashlib import blake2b
 
 from lg_learning.identity import Identity
 from lg_learning.recall.audience import Reading
-from lg_learning.recall.cache import Scope
-from lg_learning.recall.finder import is_shared
+from lg_learning.recall.index.cache import Scope
+from lg_learning.recall.search.finder import is_shared
 from lg_learning.records import LESSONS, Record
-
-_UNTRIED = 0.5
+from lg_learning.storage.lesson_schema import PRIOR
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Selection:
 
 
 def confidence(lesson: Record) -> float:
-    return _UNTRIED if lesson.confidence is None else lesson.confidence
+    return PRIOR if lesson.confidence is None else lesson.confidence
 
 
 def best_first(

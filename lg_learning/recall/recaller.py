@@ -13,28 +13,26 @@ from lg_learning.identity import Identity
 from lg_learning.recall import briefing, lessons, packing
 from lg_learning.recall.audience import Audience
 from lg_learning.recall.briefing import Briefing
-from lg_learning.recall.cache import Cache, Scope
 from lg_learning.recall.context import Context, Hit, Query
-from lg_learning.recall.finder import find
+from lg_learning.recall.index.cache import Cache, Scope
 from lg_learning.recall.lessons import Selection
-from lg_learning.recall.meaning import Limits, Meaning
-from lg_learning.recall.picking import Wanted
-from lg_learning.recall.question import Question
+from lg_learning.recall.search.finder import find
+from lg_learning.recall.search.meaning import Limits, Meaning
+from lg_learning.recall.search.picking import Wanted
+from lg_learning.recall.search.question import Question
 from lg_learning.records import LESSONS
 from lg_learning.settings import Settings
-from lg_learning.storage.backfill import Backfill
-from lg_learning.storage.chroma_clients import access_for
-from lg_learning.storage.chroma_mirror import Mirror
+from lg_learning.storage.chroma.clients import access_for
+from lg_learning.storage.chroma.mirror import Mirror
 from lg_learning.storage.database import Database
-from lg_learning.storage.embedder import Embedder
+from lg_learning.storage.embeddings.backfill import Backfill
+from lg_learning.storage.embeddings.embedder import Embedder
+from lg_learning.storage.embeddings.spaces import Embeddings
 from lg_learning.storage.indexing import embedded_text
-from lg_learning.storage.spaces import Embeddings
 from lg_learning.stores.declaration import Store
 
 if TYPE_CHECKING:
     from chromadb.api import ClientAPI
-
-__all__ = ["Recaller", "Selection"]
 
 _TOKENS_A_MATCH = 150
 _DIRECT_PATIENCE = 5
@@ -107,9 +105,6 @@ class Recaller:
         limits = self._in_a_preview if wait_for_model else self._in_a_run
         question = Question(query.text, query.earlier)
         brief.add_matches(find(question, readings, scopes, wanted, self._meaning, limits))
-        self.known_vector(
-            query.text
-        )  # For the commit: now, with numpy in the processor's cache, it is cheap.
         return brief.context(self._settings.holdout)
 
     def search(
@@ -137,13 +132,13 @@ class Recaller:
             return []
         embedder, texts = self._embedder, [embedded_text(each) for each in (text, *others)]
         with suppress(EmbeddingError):
-            if not embedder.barred and embedder.loaded(0, patient=True):
+            if not embedder.barred:
+                embedder.load()
                 embedder.embed((), texts, self._in_a_search.seconds)
         known = [vector for each in texts if (vector := embedder.known(each)) is not None]
         if len(known) < len(texts) or embedder.space is None:
             return None
-        baseline = embedder.space.baseline
-        return ((np.array(known[1:]) @ known[0] - baseline) / (1 - baseline)).tolist()  # type: ignore[no-any-return]
+        return [*map(float, embedder.space.above_baseline(np.array(known[1:]) @ known[0]))]
 
     def known_vector(self, text: str) -> tuple[str, bytes] | None:
         embedder = self._embedder

@@ -6,8 +6,8 @@ Those for turns were fitted on three LoCoMo conversations and checked on others:
 import numpy as np
 from numpy.typing import NDArray
 
-from lg_learning.recall import scope_index as column
-from lg_learning.recall.postings import Places
+from lg_learning.recall.index.postings import Places
+from lg_learning.recall.index.scope_index import Columns, Numbers
 from lg_learning.storage import cues
 
 Scores = NDArray[np.float64]
@@ -42,14 +42,14 @@ _CUES = {cues.ASKS: -0.4, cues.ONLY_ASKS: -0.8, cues.TELLS_TIME: 0.4, cues.FIRST
 _OF_CUES = np.array([sum(worth for cue, worth in _CUES.items() if bits & cue) for bits in range(256)])
 
 
-def prior(columns: NDArray[np.int64], is_turn: NDArray[np.bool_], before: Places) -> Scores:
+def prior(columns: Columns, is_turn: NDArray[np.bool_], before: Places) -> Scores:
     """How likely each row is to be wanted by any query. Of equals, the newest wins."""
-    of_turns = _OF_CUES[columns[column.CUES]] + (before[before] == 0) * _OPENS
+    of_turns = _OF_CUES[columns.cues] + (before[before] == 0) * _OPENS
     scores: Scores = np.where(is_turn, of_turns, _STATEMENT)
-    scores += columns[column.ID] * 1e-13
+    scores += columns.id * 1e-13
     return scores
 
 
-def brevity(lengths: NDArray[np.int64], mean: float) -> Scores:
+def brevity(lengths: Numbers, mean: float) -> Scores:
     """BM25's length factor (k1 = 1.2, b = 0.4) for a term that is counted once."""
     return 2.2 / (lengths * (0.48 / (mean or 1)) + 1.72)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Set
 from functools import lru_cache
 
-from lg_learning.text import fold, sentences
+from lg_learning.text import fold, sentences, word_set
 
 ASKS = 1
 ONLY_ASKS = 2
@@ -20,20 +20,17 @@ MANNER = 64
 """How every reply is to be given: its language, units, length or form of address."""
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns))
+def _any_of(*patterns: str) -> str:
+    """Left for `re` to compile on first use, which a command that writes nothing is spared."""
+    return "|".join(patterns)
 
 
-def _word_set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_FIRST_PERSON = _word_set("i i'm i've i'd i'll my we we're we've our")
-_TIME = _word_set(
+_FIRST_PERSON = word_set("i i'm i've i'd i'll my we we're we've our")
+_TIME = word_set(
     "yesterday today tonight tomorrow ago recently since last next weekend years months weeks "
     "monday tuesday wednesday thursday friday saturday sunday"
 )
-_HOME_WORDS = _word_set("live lives living moved relocated based staying home")
+_HOME_WORDS = word_set("live lives living moved relocated based staying home")
 _HOME = re.compile(r"\b(?:(?:lives?|living|based|staying) (?:in|near|at)|(?:moved|relocated) to|home is)\b")
 
 _IS = r"(?:^|\b(?:i'?m|am|we're|we are|is|went|gone|became|been|being|as an?|eats?|keeps?|follows?) )"
@@ -83,6 +80,7 @@ _TRIGGER = _any_of(
     r"(?:eats?|drinks?|ill|sick|swell|forward|future|always|never|now|call|pronouns|free|24.*)$",
     r"metric|imperial|celsius|fahrenheit|alltid|immer|siempre|toujours|sempre",
 )
+_TELLS_TOO = re.compile(r"\b(?:i'm|i am|i have|i've|my|always)\b|我")
 _MAX_SENTENCE_CHARS = 500
 _MAX_WORD_CHARS = 40
 _ENDS_CHARS = 4000
@@ -116,13 +114,11 @@ def _ends(text: str) -> str:
 
 @lru_cache(maxsize=32_768)
 def _is_trigger(word: str) -> bool:
-    return bool(_TRIGGER.match(word))
+    return bool(re.match(_TRIGGER, word))
 
 
 def _constraint(sentence: str) -> int:
     sentence = sentence[-_MAX_SENTENCE_CHARS:]
-    if sentence.endswith(("?", "？")) and not re.search(
-        r"\b(?:i'm|i am|i have|i've|my|always)\b|我", sentence
-    ):
+    if sentence.endswith(("?", "？")) and not _TELLS_TOO.search(sentence):
         return 0
-    return (SAFETY if _SAFETY.search(sentence) else 0) | (MANNER if _MANNER.search(sentence) else 0)
+    return (SAFETY if re.search(_SAFETY, sentence) else 0) | (MANNER if re.search(_MANNER, sentence) else 0)

@@ -5,7 +5,7 @@ import textwrap
 import pytest
 from langchain.agents import create_agent
 
-from lg_learning.storage.local_model import LocalEmbeddings
+from lg_learning.storage.embeddings.local_model import LocalEmbeddings
 from lg_learning.testing import ScriptedModel
 
 

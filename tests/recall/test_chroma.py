@@ -5,9 +5,9 @@ from threading import Event
 import pytest
 
 from lg_learning.errors import ConfigurationError
-from lg_learning.recall import scope_index
+from lg_learning.recall.index import scope_index
 from lg_learning.storage import record_rows
-from lg_learning.storage.chroma_mirror import Mirror
+from lg_learning.storage.chroma.mirror import Mirror
 
 embedded = pytest.mark.folder_only
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from langchain_core.runnables import RunnableLambda
 
 from lg_learning import EntityMemoryConfig, LearningMode, UserMemoryConfig, clock
-from lg_learning.recall import cache
+from lg_learning.recall.index import cache
 
 
 def texts(hits):
@@ -177,7 +177,7 @@ STEPS = st.lists(
 @settings(derandomize=True, max_examples=15, deadline=None, suppress_health_check=list(HealthCheck))
 @given(steps=STEPS, user=st.uuids())
 def test_a_cache_that_followed_every_write_answers_as_a_fresh_one(machine, say, monkeypatch, steps, user):
-    monkeypatch.setattr("lg_learning.recall.postings._MOST_UNSORTED", 8)
+    monkeypatch.setattr("lg_learning.recall.index.postings._MOST_UNSORTED", 8)
     said = []
     for number, (step, words) in enumerate(steps):
         text = f"{' '.join(words)} {number}"

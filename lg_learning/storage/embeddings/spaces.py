@@ -3,12 +3,13 @@
 from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lg_learning.storage import vectors
-from lg_learning.storage.local_model import MODEL, LocalEmbeddings
+from lg_learning.storage.embeddings import vectors
+from lg_learning.storage.embeddings.local_model import MODEL
 
 # A model is known by what it makes of these. The first two mean the same, and the rest are unrelated.
 PROBES = [
@@ -41,6 +42,10 @@ class Space:
     symmetric: bool = True
     """Whether a text has the same vector as a query and as a document."""
 
+    def above_baseline(self, cosines: NDArray[Any]) -> NDArray[Any]:
+        """Rescaled so that, whatever the model, unrelated texts are at about 0 and equal ones at 1."""
+        return (cosines - self.baseline) / (1 - self.baseline)
+
     def is_same_model(self, other: "Space") -> bool:
         if self.dimensions != other.dimensions or len(self.probes) != len(other.probes):
             return False
@@ -54,8 +59,6 @@ LOCAL = Space("minilm-l6-int8", MODEL, 384, [])
 
 
 def measure(embeddings: Embeddings) -> Space:
-    if type(embeddings) is LocalEmbeddings:
-        return LOCAL
     found = vectors.unit(embeddings.embed_documents(list(PROBES)), len(PROBES))
     as_query = vectors.unit([embeddings.embed_query(PROBES[0])], 1)[0]
     cosines = found @ found.T

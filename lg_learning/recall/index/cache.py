@@ -2,11 +2,12 @@
 
 from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from threading import Lock
 
 from lg_learning import clock
-from lg_learning.recall.layout import Layout
-from lg_learning.recall.scope_index import ScopeIndex
+from lg_learning.recall.index.layout import Layout
+from lg_learning.recall.index.scope_index import ScopeIndex
 from lg_learning.records import LESSONS, Record
 from lg_learning.storage import record_rows, scope_rows
 from lg_learning.storage.database import Database
@@ -80,8 +81,7 @@ class Scope:
 class Cache:
     def __init__(self, db: Database, stores: Mapping[str, Store], served: Collection[str]) -> None:
         self._db = db
-        self._stores = stores
-        self._served = served
+        self._new_scope = partial(Scope, db=db, stores=stores, served=served)
         self._lock = Lock()
         self._scopes: OrderedDict[str, Scope] = OrderedDict()
         self.nbytes = 0
@@ -103,10 +103,10 @@ class Cache:
                     if version < scope.version:
                         version, epoch = scope_rows.versions(self._db, [scope.name]).get(scope.name, (0, -1))
                     scope.follow(version, epoch, stamp)
-                self.account(scope, in_use=len(found))
+                self._account(scope, in_use=len(found))
         return found
 
-    def account(self, scope: Scope, *, in_use: int) -> None:
+    def _account(self, scope: Scope, *, in_use: int) -> None:
         """Note what a scope now takes, and make room by dropping those that were used longest ago."""
         with self._lock:
             self.rows_loaded, scope.rows_loaded = self.rows_loaded + scope.rows_loaded, 0
@@ -123,6 +123,6 @@ class Cache:
 
     def _scope(self, name: str) -> Scope:
         if name not in self._scopes:
-            self._scopes[name] = Scope(name, self._db, self._stores, self._served)
+            self._scopes[name] = self._new_scope(name)
         self._scopes.move_to_end(name)
         return self._scopes[name]

@@ -9,11 +9,11 @@ from lg_learning.errors import ConfigurationError
 from lg_learning.faults import logger
 from lg_learning.storage import property_rows, scopes
 from lg_learning.storage.database import Database
-from lg_learning.storage.embedder import BATCH, Embedder
+from lg_learning.storage.embeddings.embedder import BATCH, Embedder
+from lg_learning.storage.embeddings.spaces import Space
 from lg_learning.storage.indexing import embedded_text
 from lg_learning.storage.schema import records
 from lg_learning.storage.session import Prepared, Row
-from lg_learning.storage.spaces import Space
 
 NO_TEXT = ""
 """The stamp of a row that needs no vector."""
@@ -89,7 +89,6 @@ class Backfill:
 
     def _working_space(self) -> Space:
         """Our space, once the embedder has answered: a dead one must not cost the old vectors."""
-        self._embedder.loaded(_BATCH_SECONDS, patient=True)
         self._embedder.embed((), (), _BATCH_SECONDS, patient=True)
         assert self._embedder.space is not None
         return self._embedder.space
@@ -116,7 +115,6 @@ class Backfill:
         embedder = self._embedder
         texts = [embedded_text(text, keywords) for _, _, text, keywords in rows]
         if wanted := [text for text in texts if text.strip()]:
-            embedder.loaded(_BATCH_SECONDS, patient=True)
             embedder.embed((), wanted, _BATCH_SECONDS, document_seconds=0.5, patient=True)
         packed = [*map(embedder.packed, texts)]
         filled = 0

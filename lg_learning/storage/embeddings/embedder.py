@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -13,19 +13,19 @@ import numpy as np
 
 from lg_learning.errors import ConfigurationError, EmbeddingError
 from lg_learning.faults import Faults
-from lg_learning.storage import property_rows, spaces, vectors
+from lg_learning.storage import property_rows
 from lg_learning.storage.database import Database
-from lg_learning.storage.local_model import LocalEmbeddings
+from lg_learning.storage.embeddings import spaces, vectors
+from lg_learning.storage.embeddings.local_model import LocalEmbeddings
+from lg_learning.storage.embeddings.spaces import Embeddings, Space
+from lg_learning.storage.embeddings.vectors import Floats
 from lg_learning.storage.service import Service
 from lg_learning.storage.session import Session
-from lg_learning.storage.spaces import Embeddings, Space
-from lg_learning.storage.vectors import Floats
 
 BATCH = 32
-DOWNLOAD_SECONDS = 600.0
+_DOWNLOAD_SECONDS = 600.0
 _INSTANT_SECONDS = 0.0002
 _MEMO_SIZE = 4096
-_PACKED_SIZE = 256
 _SHORTER = (1000, 250, 60)
 
 
@@ -45,7 +45,6 @@ class Embedder:
         self._loading: tuple[Future[Any], float] | None = None
         self._instant = False
         self._memo: OrderedDict[tuple[bool, str], Floats] = OrderedDict()
-        self._packed = lru_cache(_PACKED_SIZE)(self._pack)
         self.property = f"embedder:{project}"
         self.service = Service(
             "The embedder",
@@ -85,12 +84,14 @@ class Embedder:
         space = self.space or stored
         return space.id if space else "none"
 
-    def loaded(self, timeout: float, *, patient: bool) -> bool:
-        """Whether the default model is in memory. Runs wait only during its first `timeout` seconds."""
+    def load(self) -> None:
+        """Wait until the default model, if that is ours, is in memory."""
+        if self._local and not self._local.loaded:
+            self.service.call(self._local.load, _DOWNLOAD_SECONDS, patient=True)
+
+    def loads_in(self, timeout: float) -> bool:
+        """Whether it is there in time for a run. Runs wait only during its first `timeout` seconds."""
         if self._local is None or self._local.loaded:
-            return True
-        if patient:
-            self.service.call(self._local.load, DOWNLOAD_SECONDS, patient=True)
             return True
         if self._loading is None:
             if self.service.resting:
@@ -110,10 +111,8 @@ class Embedder:
 
     def packed(self, text: str) -> bytes | None:
         """A `known` document's vector as it is stored."""
-        try:
-            return self._packed(text)
-        except KeyError:
-            return None
+        vector = self.known(text)
+        return None if vector is None else vectors.pack(vector)
 
     def embed(
         self,
@@ -129,6 +128,8 @@ class Embedder:
 
         Unless the limit is `firm`, an embedder that is too quick to be using a network is simply called.
         """
+        if patient:
+            self.load()
         queries = [text for text in queries if self.known(text, query=True) is None]
         documents = [text for text in dict.fromkeys(documents) if self.known(text) is None]
         if queries or documents or self.space is None:
@@ -144,10 +145,6 @@ class Embedder:
 
     def forget(self) -> None:
         self._memo.clear()
-        self._packed.cache_clear()
-
-    def _pack(self, text: str) -> bytes:
-        return vectors.pack(self._memo[False, text])
 
     def _key(self, text: str, query: bool) -> tuple[bool, str]:
         return query and not (self.space and self.space.symmetric), text

@@ -7,10 +7,9 @@ from math import inf
 import numpy as np
 from numpy.typing import NDArray
 
-from lg_learning.recall import scope_index as column
 from lg_learning.recall import weights
-from lg_learning.recall.postings import Places
-from lg_learning.recall.scope_index import ScopeIndex, speaker_of
+from lg_learning.recall.index.postings import Places
+from lg_learning.recall.index.scope_index import ScopeIndex, speaker_of
 from lg_learning.storage import cues
 from lg_learning.storage.scope_rows import Entry
 
@@ -25,8 +24,8 @@ class Layout:
         self.index = index
         self.columns = columns = index.columns
         self._masks: dict[frozenset[str], Mask] = {}
-        self.live = self._among(columns[column.ACTIVE] == 1, served)
-        self.is_turn = columns[column.STORE] == 0
+        self.live = self._among(columns.active == 1, served)
+        self.is_turn = columns.store == 0
         self.expires = min(index.ends.values(), default=inf)
         self._arrange_turns()
         if self.expires <= now:
@@ -34,11 +33,11 @@ class Layout:
         self.count = int(np.count_nonzero(self.live))
         self.home = np.arange(index.size)
         """For a fact, the turn that it came from, and for any other row, itself."""
-        self.facts: Places = (self.live[columns[column.HOME]] & self.live).nonzero()[0]
-        self.homes = self.home[self.facts] = columns[column.HOME][self.facts]
-        lengths = columns[column.LENGTH]
+        self.facts: Places = (self.live[columns.home] & self.live).nonzero()[0]
+        self.homes = self.home[self.facts] = columns.home[self.facts]
+        lengths = columns.length
         self.brevity = weights.brevity(lengths, int(lengths.dot(self.live)) / (self.count or 1))
-        self.after_question = (columns[column.CUES] & cues.ASKS > 0)[self.before] & self.is_turn
+        self.after_question = (columns.cues & cues.ASKS > 0)[self.before] & self.is_turn
         self.of_question = np.where(self.after_question, weights.QUESTION_BEFORE, 0.0)
         """How much of the match of the turn before it each row takes on."""
         self.prior = weights.prior(columns, self.is_turn, self.before)
@@ -63,7 +62,7 @@ class Layout:
     def users_own(self) -> Mask:
         """All but the assistant's turns."""
         speakers = [not data or speaker_of(data).is_user for data in self.index.speaker_codes]
-        return np.array(speakers)[self.columns[column.SPEAKER]]  # type: ignore[no-any-return]
+        return np.array(speakers)[self.columns.speaker]  # type: ignore[no-any-return]
 
     @cached_property
     def of_user(self) -> NDArray[np.float64]:
@@ -75,7 +74,7 @@ class Layout:
 
     def _among(self, rows: Mask, stores: Collection[str]) -> Mask:
         wanted = [name in stores for name in self.index.store_codes]
-        return rows if all(wanted) else rows & np.array(wanted)[self.columns[column.STORE]]
+        return rows if all(wanted) else rows & np.array(wanted)[self.columns.store]
 
     def _arrange_turns(self) -> None:
         """A turn with no neighbour has row 0 there. A row that is no turn is its own neighbour."""
@@ -85,8 +84,8 @@ class Layout:
         self.has_turns = bool(len(turns))
         if not self.has_turns:
             return
-        turns = turns[(columns[column.THREAD] << 44 | columns[column.ID])[turns].argsort(kind="stable")]
-        threads, times = columns[column.THREAD][turns], columns[column.AT][turns]
+        turns = turns[(columns.thread << 44 | columns.id)[turns].argsort(kind="stable")]
+        threads, times = columns.thread[turns], columns.at[turns]
         follows = (threads[1:] == threads[:-1]) & (np.abs(times[1:] - times[:-1]) < _SITTING_SECONDS)
         self.before[turns[0]] = self.after[turns[-1]] = 0
         self.before[turns[1:]] = turns[:-1] * follows

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lg_learning.recall import periods
+from lg_learning.recall.search import periods
 from lg_learning.storage.indexing import embedded_text, term_hash
 from lg_learning.stores.declaration import normal_key
 from lg_learning.text import fold, terms_of, words

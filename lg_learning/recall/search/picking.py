@@ -8,13 +8,12 @@ import numpy as np
 import orjson
 
 from lg_learning import clock
-from lg_learning.recall import scope_index as column
 from lg_learning.recall import weights
 from lg_learning.recall.context import Hit
 from lg_learning.recall.excerpts import excerpt
-from lg_learning.recall.layout import Mask
-from lg_learning.recall.ranking import Ranking
-from lg_learning.recall.scope_index import speaker_of
+from lg_learning.recall.index.layout import Mask
+from lg_learning.recall.index.scope_index import speaker_of
+from lg_learning.recall.search.ranking import Ranking
 from lg_learning.records import TURNS
 from lg_learning.storage.scope_rows import Entry
 
@@ -42,7 +41,7 @@ class Wanted(NamedTuple):
 
 def hit_of(entry: Entry, text: str, score: float, reason: str) -> Hit:
     if entry.store == TURNS:
-        label, sources = speaker_of(entry.data or "{}").label, [entry.key]
+        label, sources = speaker_of(entry.data).label, [entry.key]
         return Hit(entry.id, f"{label}: {text}", TURNS, score, sources, clock.from_seconds(entry.at), reason)
     sources = orjson.loads(entry.sources or "[]")
     return Hit(entry.id, text, entry.store, score, sources, clock.from_seconds(entry.at), reason)
@@ -95,7 +94,7 @@ class Picker:
                 if len(self._hits) >= limit:
                     return self._hits
             if self._said:
-                rows = rows[~np.isin(layout.columns[column.TEXT][rows], [*map(hash, self._said)])]
+                rows = rows[~np.isin(layout.columns.text_hash[rows], [*map(hash, self._said)])]
         return self._hits
 
     def _with_neighbours(self) -> Mask:
@@ -139,7 +138,7 @@ class Picker:
             quote, question = entry.text, self._ranking.question
             if len(quote) > _QUOTE_CHARS:
                 quote = excerpt(quote, question.terms_in(news) or question.terms, _QUOTE_CHARS)
-            label = speaker_of(entry.data or "{}").label
+            label = speaker_of(entry.data).label
             self._add(fact, self._index.entry(fact), score, self._reason(row), f" ({label}: {quote})")
 
     def _beyond(self, turn: int, fact: int) -> int | None:

@@ -6,12 +6,12 @@ from time import monotonic
 
 from lg_learning.recall import weights
 from lg_learning.recall.audience import Reading
-from lg_learning.recall.cache import Scope
 from lg_learning.recall.context import Hit
-from lg_learning.recall.meaning import Limits, Meaning
-from lg_learning.recall.picking import Picker, Wanted
-from lg_learning.recall.question import Question
-from lg_learning.recall.ranking import Keywords, Ranking
+from lg_learning.recall.index.cache import Scope
+from lg_learning.recall.search.meaning import Limits, Meaning
+from lg_learning.recall.search.picking import Picker, Wanted
+from lg_learning.recall.search.question import Question
+from lg_learning.recall.search.ranking import Keywords, Ranking
 from lg_learning.records import LESSONS
 
 

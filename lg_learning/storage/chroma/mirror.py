@@ -16,14 +16,15 @@ from sqlalchemy import bindparam, select, tuple_
 from lg_learning.errors import StorageError
 from lg_learning.faults import Faults
 from lg_learning.records import LESSONS
-from lg_learning.storage import property_rows, vectors
-from lg_learning.storage.chroma_clients import Access
+from lg_learning.storage import property_rows
+from lg_learning.storage.chroma.clients import Access, Embedded, Remote
 from lg_learning.storage.database import Database
+from lg_learning.storage.embeddings import vectors
+from lg_learning.storage.embeddings.vectors import Floats
 from lg_learning.storage.schema import records
 from lg_learning.storage.scope_rows import LAST_ID, versions
 from lg_learning.storage.service import Service
 from lg_learning.storage.session import Prepared, Row
-from lg_learning.storage.vectors import Floats
 
 if TYPE_CHECKING:
     from chromadb.api import ClientAPI
@@ -105,7 +106,7 @@ class Mirror:
     def retry_now(self) -> None:
         """End any pause, and look again at what a server holds."""
         self.service.retry_now()
-        if self.access.kind != "embedded":
+        if isinstance(self.access, Remote):
             self._copies = {}
 
     def discard(self) -> bool:
@@ -119,7 +120,7 @@ class Mirror:
             property_rows.put(tx, _PROPERTY, {**names, "generation": token_hex(4)})
         self._copies.clear()
         try:
-            if self.access.kind == "embedded":
+            if isinstance(self.access, Embedded):
                 return self.access.wipe()
             self.service.retry_now()
             self.service.call(self._drop_old_generations, 10, patient=True)
@@ -130,7 +131,7 @@ class Mirror:
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            self.service.close(native=self.access.kind == "embedded")
+            self.service.close(native=isinstance(self.access, Embedded))
             self.access.close()
 
     def _call(self, work: Callable[[], T], timeout: float, *, patient: bool = False) -> T:
@@ -141,17 +142,16 @@ class Mirror:
                 self._copies = {}  # A server that was restarted may have lost the collection.
             try:
                 return work()
-            except (
-                BaseException
-            ) as error:  # Damaged files can make Chroma's core panic, which is no Exception.
-                if self.access.kind == "embedded" and type(error).__name__ in _DAMAGE and not self._closed:
+            except BaseException as error:  # Damaged files make Chroma's core panic, which is no Exception.
+                if isinstance(self.access, Embedded) and type(error).__name__ in _DAMAGE and not self._closed:
                     self.discard()
                 raise
 
         try:
             return self.service.call(attempts, timeout, patient=patient)
         except StorageError:
-            self.access.abandon()
+            if isinstance(self.access, Remote):
+                self.access.abandon()
             raise
 
     def _nearest(self, scope: str, stamp: str, queries: Floats, count: int, wait: float) -> list[int] | None:

@@ -9,14 +9,14 @@ from time import monotonic
 import numpy as np
 
 from lg_learning.errors import EmbeddingError
-from lg_learning.recall.cache import Cache, Scope
-from lg_learning.recall.postings import Places
+from lg_learning.recall.index.cache import Cache, Scope
+from lg_learning.recall.index.postings import Places
 from lg_learning.recall.weights import Scores
 from lg_learning.records import LESSONS, TURNS
-from lg_learning.storage.chroma_mirror import Mirror
-from lg_learning.storage.embedder import BATCH, Embedder
+from lg_learning.storage.chroma.mirror import Mirror
+from lg_learning.storage.embeddings.embedder import BATCH, Embedder
+from lg_learning.storage.embeddings.vectors import Floats
 from lg_learning.storage.indexing import embedded_text
-from lg_learning.storage.vectors import Floats
 
 _SPARE_CANDIDATES = 32
 _MOST_BY_KEYWORD = 1000
@@ -53,7 +53,9 @@ class Meaning:
         if any(len(each) >= BATCH for each in waiting.values()):
             embedder.check()  # Another process may have made the vectors anew, under another stamp.
         try:
-            if not embedder.barred and embedder.loaded(limits.seconds, patient=limits.wait_for_model):
+            if limits.wait_for_model and not embedder.barred:
+                embedder.load()
+            if not embedder.barred and embedder.loads_in(limits.seconds):
                 spent = 0 if limits.wait_for_model else min(monotonic() - started, limits.seconds * 0.75)
                 documents = [text for each in waiting.values() for text in each.values()]
                 embedder.embed(
@@ -95,7 +97,7 @@ class Meaning:
             return np.zeros(scope.index.size)
         index, among = scope.index, None if nearest is None else _candidates(scope, nearest, keywords)
         cosines = reduce(np.maximum, [index.vectors.cosines(query, index.size, among) for query in queries])
-        return np.maximum((cosines - space.baseline) / (1 - space.baseline), 0) if space.baseline else cosines
+        return np.maximum(space.above_baseline(cosines), 0) if space.baseline else cosines
 
     def _fill(self, scope: Scope, texts_by_id: Mapping[int, str]) -> None:
         with scope.lock:

@@ -2,9 +2,10 @@
 
 import os
 import shutil
+from abc import ABC, abstractmethod
 from pathlib import Path
 from threading import RLock
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
@@ -18,45 +19,46 @@ if TYPE_CHECKING:
 _CLOSE_SECONDS = 5.0
 
 
-class Access(Protocol):
+class Access(ABC):
     kind: str
-    lock: RLock
-    """Held while the client is in use by something that changes Chroma."""
 
-    def available(self) -> bool:
-        """Whether this process may use it. Imports nothing."""
+    def __init__(self) -> None:
+        self.lock = RLock()
+        """Held while the client is in use by something that changes Chroma."""
+        self._client: ClientAPI | None = None
 
+    @abstractmethod
     def client(self, generation: str) -> "ClientAPI":
         """A new object whenever what was known of its contents no longer holds."""
 
-    def wipe(self) -> bool:
-        """Remove every file, if they are ours to remove."""
+    def available(self) -> bool:
+        """Whether this process may use it. Imports nothing."""
+        return True
 
-    def abandon(self) -> None:
-        """Stop waiting for calls in flight: Chroma's HTTP client has no timeout, so they may never end."""
+    def close(self) -> None:
+        self._stop()
 
-    def close(self) -> None: ...
+    def _stop(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            client.close()  # type: ignore[attr-defined]
 
 
 def access_for(chroma: "str | ClientAPI | None", folder: Path | None) -> Access | None:
     if chroma is None:
-        return _Embedded.shared(folder) if folder else None
+        return Embedded.shared(folder) if folder else None
     if isinstance(chroma, str) and urlsplit(chroma).scheme not in ("http", "https"):
         raise ConfigurationError("chroma must be an http:// or https:// URL, or a Chroma client.")
     if not isinstance(chroma, str) and not hasattr(chroma, "get_or_create_collection"):
         raise ConfigurationError(f"chroma must be a URL or a Chroma client, not {type(chroma).__name__}.")
-    return _Remote(chroma)
+    return Remote(chroma)
 
 
-class _Remote:
+class Remote(Access):
     def __init__(self, target: "str | ClientAPI") -> None:
+        super().__init__()
         self.kind = "server" if isinstance(target, str) else "client"
-        self.lock = RLock()
         self._target = target
-        self._client: ClientAPI | None = None
-
-    def available(self) -> bool:
-        return True
 
     def client(self, generation: str) -> "ClientAPI":
         if not isinstance(self._target, str):
@@ -74,28 +76,21 @@ class _Remote:
             )
         return self._client
 
-    def wipe(self) -> bool:
-        return False
-
     def abandon(self) -> None:
+        """Stop waiting for calls in flight: Chroma's HTTP client has no timeout, so they may never end."""
         self.lock = RLock()
-        self.close()
-
-    def close(self) -> None:
-        client, self._client = self._client, None
-        if client:
-            client.close()  # type: ignore[attr-defined]
+        self._stop()
 
 
-class _Embedded:
+class Embedded(Access):
     """Two processes that write one folder lose vectors silently, so a file lock picks its owner."""
 
     kind = "embedded"
-    _open: ClassVar[dict[tuple[int, Path], "_Embedded"]] = {}
+    _open: ClassVar[dict[tuple[int, Path], "Embedded"]] = {}
     _started_by: ClassVar[int | None] = None
 
     @classmethod
-    def shared(cls, folder: Path) -> "_Embedded":
+    def shared(cls, folder: Path) -> "Embedded":
         """The machines of one process share a folder's lock and client."""
         folder = folder.resolve()
         access = cls._open.setdefault((os.getpid(), folder), cls(folder))
@@ -103,11 +98,10 @@ class _Embedded:
         return access
 
     def __init__(self, folder: Path) -> None:
-        self.lock = RLock()
+        super().__init__()
         self._root = folder / "chroma"
         self._owner = FileLock(folder / "chroma.lock", thread_local=False, blocking=False)
         self._users = 0
-        self._client: ClientAPI | None = None
         self._path: Path | None = None
 
     def available(self) -> bool:
@@ -132,12 +126,13 @@ class _Embedded:
                 for other in self._root.glob("*"):
                     if other != path:
                         shutil.rmtree(other, ignore_errors=True)
-                _Embedded._started_by = os.getpid()
+                Embedded._started_by = os.getpid()
                 settings = chromadb.config.Settings(anonymized_telemetry=False)
                 self._client, self._path = chromadb.PersistentClient(path, settings), path
             return self._client
 
     def wipe(self) -> bool:
+        """Remove every file, if they are ours to remove."""
         with self.lock:
             if self._root.exists() and self.available():
                 self._stop()
@@ -152,11 +147,3 @@ class _Embedded:
                 self._owner.release(force=True)
             finally:
                 self.lock.release()
-
-    def abandon(self) -> None:
-        """There is no connection that could be at fault."""
-
-    def _stop(self) -> None:
-        client, self._client = self._client, None
-        if client:
-            client.close()  # type: ignore[attr-defined]

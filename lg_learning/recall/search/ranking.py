@@ -5,11 +5,10 @@ from math import log, sqrt
 
 import numpy as np
 
-from lg_learning.recall import scope_index as column
 from lg_learning.recall import weights
-from lg_learning.recall.layout import Layout, Mask
-from lg_learning.recall.question import Question
-from lg_learning.recall.scope_index import speaker_of
+from lg_learning.recall.index.layout import Layout, Mask
+from lg_learning.recall.index.scope_index import speaker_of
+from lg_learning.recall.search.question import Question
 from lg_learning.recall.weights import Scores
 from lg_learning.storage import cues
 
@@ -28,7 +27,7 @@ class Keywords:
         index = layout.index
         names = index.speaker_names.intersection(question.terms)
         self.name_bits = sum(1 << question.terms.index(name) for name in names) if names else 0
-        places, rows = index.postings.match(question.hashes, layout.columns[column.LENGTH])
+        places, rows = index.postings.match(question.hashes, layout.columns.length)
         if layout.count < index.size - 1:
             live = layout.live[rows]
             places, rows = places[live], rows[live]
@@ -116,10 +115,10 @@ class Ranking:
         layout, question = self.layout, self.question
         scores = layout.prior
         if "when" in question.asks:
-            scores = scores + (layout.columns[column.CUES] & cues.TELLS_TIME > 0) * weights.TELLS_TIME
+            scores = scores + (layout.columns.cues & cues.TELLS_TIME > 0) * weights.TELLS_TIME
         for periods in question.periods:
             bounds = np.array([[each.timestamp() for each in period] for period in periods])
-            at = layout.columns[column.AT]
+            at = layout.columns.at
             self.in_period = ((at >= bounds[:, :1]) & (at < bounds[:, 1:])).any(axis=0)
             scores = scores + self.in_period * weights.IN_PERIOD
         return scores
@@ -133,10 +132,8 @@ class Ranking:
                 else layout.of_user
             )
         terms = self.question.terms
-        speakers = [
-            bool(data and speaker_of(data).names.intersection(terms)) for data in layout.index.speaker_codes
-        ]
-        self.by_named_speaker = spoke = np.array(speakers)[layout.columns[column.SPEAKER]]
+        speakers = [not speaker_of(data).names.isdisjoint(terms) for data in layout.index.speaker_codes]
+        self.by_named_speaker = spoke = np.array(speakers)[layout.columns.speaker]
         named = keywords.bits.astype(np.int64) & keywords.name_bits > 0
         return np.where(layout.is_turn, spoke, named) * weights.SPEAKER_NAMED
 
@@ -146,7 +143,7 @@ class Ranking:
             said = layout.users_own
             self._newest(said if self.in_period is None else said & self.in_period, "recent")
         if "nearby" in question.asks:
-            tells_home = layout.columns[column.CUES] & cues.TELLS_HOME > 0
+            tells_home = layout.columns.cues & cues.TELLS_HOME > 0
             self._newest(tells_home & layout.users_own, "says where the user is")
         if index.named:
             self.singled_out |= {
@@ -157,9 +154,7 @@ class Ranking:
 
     def _newest(self, among: Mask, reason: str) -> None:
         layout = self.layout
-        personal = [name for name, store in layout.index.stores.items() if store.subject in ("user", "world")]
+        personal = [name for name, store in layout.index.stores.items() if store.quotes_user]
         rows = (among & (layout.of_stores(frozenset(personal)) | (layout.is_turn & layout.live))).nonzero()[0]
-        newest = rows[
-            np.lexsort((layout.columns[column.ID][rows], layout.columns[column.AT][rows]))[-_RECENT:]
-        ]
+        newest = rows[np.lexsort((layout.columns.id[rows], layout.columns.at[rows]))[-_RECENT:]]
         self.singled_out |= dict.fromkeys(newest.tolist(), reason)

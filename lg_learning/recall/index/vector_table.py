@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lg_learning.storage import vectors
-from lg_learning.storage.vectors import Floats
+from lg_learning.storage.embeddings import vectors
+from lg_learning.storage.embeddings.vectors import Floats
 
 _BLOCK_ROWS = 256
 """So many rows are widened from bytes at a time, which stays within the processor's cache."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
+from math import prod
 from struct import pack
 from typing import NamedTuple
 
@@ -10,8 +11,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from lg_learning.recall.postings import Postings
-from lg_learning.recall.vector_table import VectorTable, room_for
+from lg_learning.recall.index.postings import Postings
+from lg_learning.recall.index.vector_table import VectorTable, room_for
 from lg_learning.records import LESSONS, TURNS, Record
 from lg_learning.storage import cues
 from lg_learning.storage.scope_rows import TERMS, VECTOR, Entry
@@ -19,17 +20,31 @@ from lg_learning.storage.session import Row
 from lg_learning.stores.declaration import Store, normal_key
 from lg_learning.text import terms
 
-ID, ACTIVE, AT, STORE, THREAD, SPEAKER, CUES, LENGTH, TEXT, WORDING, HOME = range(11)
-"""The columns. AT is in whole seconds. TEXT and WORDING are hashes, of the text and of its terms.
-
-A fact's HOME is the latest turn that it cites, or else 0.
-"""
+Numbers = NDArray[np.int64]
 MOST_SEARCHED_EXACTLY = 15_000
 _CONSTRAINT = cues.SAFETY | cues.MANNER
 _BYTES_A_ROW = 700
 _BYTES_A_SCOPE = 8000
 _THREADS, _THREAD_ID = map(Entry._fields.index, ("threads", "thread_id"))
 _NOTHING = Entry(0, 0, 0.0, None, "", "", None, "", None, None, None, 0)
+
+
+class Columns(NamedTuple):
+    """A number for each row. Stores, threads and speakers are numbered as they are met."""
+
+    id: Numbers
+    active: Numbers
+    at: Numbers
+    """In whole seconds."""
+    store: Numbers
+    thread: Numbers
+    speaker: Numbers
+    cues: Numbers
+    length: Numbers
+    text_hash: Numbers
+    terms_hash: Numbers
+    home: Numbers
+    """For a fact, the latest turn that it cites, and else 0."""
 
 
 class Speaker(NamedTuple):
@@ -39,8 +54,8 @@ class Speaker(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def speaker_of(data: str) -> Speaker:
-    said = orjson.loads(data)
+def speaker_of(data: str | None) -> Speaker:
+    said = orjson.loads(data or "{}")
     name, is_user = said.get("name"), said.get("role") == "user"
     label = (name or "User") if is_user else f"{name} (assistant)" if name else "Assistant"
     return Speaker(is_user, label, frozenset(terms(name or "")))
@@ -83,14 +98,11 @@ class ScopeIndex:
         self.records: dict[int, Record] = {}
         """Whole records by row, for those that have been asked for."""
         self._entries: list[Row] = [_NOTHING]
-        self._table = np.zeros((HOME + 1, 1), np.int64)
+        self._table = np.zeros((len(Columns._fields), 1), np.int64)
+        self.columns = Columns(*self._table)
         self._turns_by_key: dict[str, tuple[int, ...]] = {}
         self._citing: dict[str, tuple[int, ...]] = {}
         self._text_bytes = 0
-
-    @property
-    def columns(self) -> NDArray[np.int64]:
-        return self._table[:, : self.size]
 
     @property
     def nbytes(self) -> int:
@@ -136,7 +148,7 @@ class ScopeIndex:
         """Update a known row in place if it says what it said before, and else switch it off."""
         row = self.row_of[loaded[0]]
         self.records.pop(row, None)
-        same_terms = hash(loaded[TERMS]) == self._table.item(WORDING, row)
+        same_terms = hash(loaded[TERMS]) == self.columns.terms_hash.item(row)
         if same_terms and loaded[:TERMS] == self._entries[row][:TERMS]:
             if vector := loaded[VECTOR]:
                 self.unstored.discard(row)
@@ -147,7 +159,7 @@ class ScopeIndex:
         self.unembedded.discard(row)
         self.unstored.discard(row)
         self._entries[row] = _NOTHING
-        self._table[ACTIVE, row] = 0
+        self.columns.active[row] = 0
         self.switched_off += 1
         return False
 
@@ -157,8 +169,8 @@ class ScopeIndex:
         start, end = self.size, self.size + len(loaded)
         rows = range(start, end)
         if end > self._table.shape[1]:
-            grown = np.zeros((HOME + 1, room_for(end, start)), np.int64)
-            grown[:, :start] = self.columns
+            grown = np.zeros((len(self._table), room_for(end, start)), np.int64)
+            grown[:, :start] = self._table[:, :start]
             self._table = grown
         if untils.count(None) < len(untils):
             self.ends.update((row, end) for row, end in zip(rows, untils, strict=True) if end is not None)
@@ -173,12 +185,14 @@ class ScopeIndex:
         cue_bits = [each[0] for each in terms]
         lengths = [len(each) >> 2 for each in terms]
         # Through `struct`, since numpy takes over twice as long to read Python's numbers.
+        shape = len(self._table) - 1, len(rows)  # All columns but `home`.
         numbers = pack(
-            f"{HOME * len(rows)}q",
+            f"{prod(shape)}q",
             *(*ids, *[1] * len(rows), *map(int, ats), *store_codes, *thread_codes, *speaker_codes),
             *(*cue_bits, *lengths, *map(hash, texts), *map(hash, terms)),
         )
-        self._table[:HOME, start:end] = np.ndarray((HOME, len(rows)), np.int64, numbers)
+        self._table[:-1, start:end] = np.ndarray(shape, np.int64, numbers)
+        self.columns = Columns(*self._table[:, :end])
         self.postings.add(terms)
         kept = [speaker or each for speaker, each in zip(speakers, data, strict=True)]
         fields = ids, standing, ats, untils, names, keys, thread_ids, texts, kept, sources, cited, cue_bits
@@ -197,7 +211,7 @@ class ScopeIndex:
 
     def _stands(self, entry: Entry) -> bool:
         if entry.store == TURNS:
-            return speaker_of(entry.data or "{}").is_user
+            return speaker_of(entry.data).is_user
         store = self.stores.get(entry.store)
         if store is None or store.scope == "thread":
             return False
@@ -215,7 +229,7 @@ class ScopeIndex:
             elif name == LESSONS:
                 self.lesson_by_key[key] = row
             elif store := self.stores.get(name):
-                if sources != "[]" and store.subject in ("user", "world"):
+                if sources != "[]" and store.quotes_user:
                     for source in orjson.loads(sources):
                         citing[source] = (*citing.get(source, ()), row)
                         for turn in turns.get(source, ()):
@@ -230,8 +244,8 @@ class ScopeIndex:
         threads, thread_id = self._entries[fact][_THREADS], self._entries[turn][_THREAD_ID]
         if threads is None or thread_id is None or thread_id in orjson.loads(threads):
             self.facts_of[turn] = (*self.facts_of.get(turn, ()), fact)
-            if self._entries[turn][0] > self._entries[self._table.item(HOME, fact)][0]:
-                self._table[HOME, fact] = turn
+            if self._entries[turn][0] > self._entries[self.columns.home.item(fact)][0]:
+                self.columns.home[fact] = turn
 
     def _name(self, row: int) -> None:
         for rows_by_key, keys in zip((self.named, self.linked_from), self.names_and_links(row), strict=True):

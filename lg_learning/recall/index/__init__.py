@@ -1,0 +1,1 @@
+"""What SQL holds, kept in memory in the form that ranking needs."""

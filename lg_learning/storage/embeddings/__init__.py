@@ -1,0 +1,1 @@
+"""Turning text into vectors, and giving each stored row its own."""
