@@ -4,7 +4,8 @@
 
 The model is scripted and instant, and the embedder is memoised, so all of the difference is this package's.
 Arms take turns in short blocks. The worker runs throughout, and the bare arm runs with it idle and with no
-observer, as in a process that has no machine.
+observer, as in a process that has no machine. The adapter "idle" is what LangChain itself charges for a
+middleware of our shape that does nothing: one wrap hook, our two tools and a callback handler.
 """
 
 import argparse
@@ -12,11 +13,13 @@ import asyncio
 import random
 import statistics
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from time import perf_counter, process_time
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langchain_core.tracers import context as tracer_context
@@ -47,6 +50,24 @@ BLOCK = 25
 
 class MemoisedEmbeddings(HashEmbeddings):
     embed_query = cache(HashEmbeddings.embed_query)
+
+
+class IdleMiddleware(AgentMiddleware):
+    def __init__(self, tools):
+        self.tools = tools
+
+    def wrap_model_call(self, request, handler):
+        return handler(request)
+
+    async def awrap_model_call(self, request, handler):
+        return await handler(request)
+
+
+class IdleHandler(BaseCallbackHandler):
+    run_inline = True
+
+    def on_chat_model_start(self, *args, **details):
+        pass
 
 
 @tool
@@ -137,8 +158,9 @@ def time_block(runnable, mode, calls, loop):
 
 
 def measure(machine, adapter, mode, options, rng, loop):
-    if adapter == "middleware":
-        bare, attached = prebuilt([])[mode], prebuilt([machine.middleware()])[mode]
+    if adapter in ("middleware", "idle"):
+        middleware = IdleMiddleware(machine.tools()) if adapter == "idle" else machine.middleware()
+        bare, attached = prebuilt([])[mode], prebuilt([middleware])[mode]
     else:
         bare, attached = hand_written(list)[mode], hand_written(machine.inject)[mode]
     if adapter == "wrap":
@@ -151,6 +173,8 @@ def measure(machine, adapter, mode, options, rng, loop):
             config = {"configurable": ids}
             if attach and adapter == "callback":
                 config["callbacks"] = [machine.callback(**ids)]
+            if attach and adapter == "idle":
+                config["callbacks"] = [IdleHandler()]
             made.append(({"messages": [{"role": "user", "content": question(rng)}]}, config))
         return made
 
@@ -160,15 +184,17 @@ def measure(machine, adapter, mode, options, rng, loop):
         with without_observer():
             plain = time_block(bare, mode, calls(attach=False), loop)
         middle = process_time()
-        recorded = time_block(attached, mode, calls(attach=True), loop)
+        with without_observer() if adapter == "idle" else nullcontext():
+            recorded = time_block(attached, mode, calls(attach=True), loop)
         cpu_ratio = (process_time() - middle) / (middle - start)
         machine.flush()
         if block >= 0:
             cpu.append(cpu_ratio)
             bare_times += plain
             times += recorded
-    newest = machine.traces.list(limit=1)[0]
-    assert newest.lessons_shown and len(newest.tool_calls) == 1 and len(newest.messages) == 2, newest
+    if adapter != "idle":
+        newest = machine.traces.list(limit=1)[0]
+        assert newest.lessons_shown and len(newest.tool_calls) == 1 and len(newest.messages) == 2, newest
     return bare_times, times, statistics.median(cpu)
 
 
@@ -176,7 +202,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=500, help="runs of each arm")
     parser.add_argument("--users", type=int, default=20)
-    parser.add_argument("--adapters", nargs="+", default=["middleware", "wrap", "callback"])
+    parser.add_argument("--adapters", nargs="+", default=["middleware", "wrap", "callback", "idle"])
     parser.add_argument("--modes", nargs="+", default=["sync", "async"])
     options = parser.parse_args()
     rng, loop = random.Random(0), asyncio.new_event_loop()

@@ -7,6 +7,8 @@ from uuid import UUID
 from lg_learning.errors import InvalidInputError, LimitError
 
 Id = str | int | UUID
+USER_PREFIX = "user:"
+"""What an `Identity.owner` starts with when it is a user."""
 MAX_ID_BYTES = 512  # Four ids must fit one row of a Postgres index.
 
 
@@ -42,7 +44,7 @@ class Identity:
     def owner(self) -> str | None:
         """Who holds an unshared lesson: the user, or else the thread, or else the run."""
         if self.user_id is not None:
-            return f"user:{self.user_id}"
+            return USER_PREFIX + self.user_id
         if self.thread_id is not None:
             return f"thread:{self.thread_id}"
         return None if self.trace_id is None else f"run:{self.trace_id}"

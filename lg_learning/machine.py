@@ -120,9 +120,9 @@ class LearningMachine(Attaching, Managing, Showable):
 
     def as_retriever(self, *, k: int = 4, user_id: Id | None = None) -> "BaseRetriever":
         """A LangChain retriever over the shared lessons, and those of the run's user."""
-        from lg_learning.attach.retriever import lesson_retriever
+        from lg_learning.attach.retriever import LessonRetriever
 
-        return lesson_retriever(self._parts, k, user_id)
+        return LessonRetriever.of(self._parts, k, user_id)
 
     def recall(
         self,

@@ -50,9 +50,11 @@ class LearningCallback(Observer, GraphCallbackHandler):
     def _started(self, run_id: UUID, details: dict[str, Any]) -> None:
         if (span := OPEN.get(run_id)) is None:
             return
-        span.hears_pauses = True
         if any(self in run.adapters for each in span.upward() for run in each.runs):
             return
-        configs = (*self._configs, {"metadata": details.get("metadata")}, ambient_config())
-        seen = safely_stated(self._parts, *configs, context=self._context)
+        configs = [*self._configs, {"metadata": details.get("metadata")}, ambient_config()]
+        context = self._context
+        if span.call:
+            configs, context = [span.call.config], span.call.context
+        seen = safely_stated(self._parts, *configs, context=context)
         claim(self._parts, span, self._stated, seen).adapters.add(self)

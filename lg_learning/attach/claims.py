@@ -1,13 +1,14 @@
 """Which run a piece of code is part of. Adapters on one run share it, unless they act for different users."""
 
-from weakref import WeakSet
+from weakref import WeakValueDictionary
 
-from lg_learning.attach.identity import Config, Stated, has_checkpointer, is_prebuilt_agent, safely_stated
+from lg_learning.attach.identity import Config, Stated, safely_stated
 from lg_learning.attach.run import Run
 from lg_learning.attach.spans import Span, ambient_config, current_span
 from lg_learning.parts import Parts
 
-with_middleware: WeakSet[Parts] = WeakSet()
+middleware_keys: WeakValueDictionary[str, Parts] = WeakValueDictionary()
+"""Each middleware adds a state key that is never written, by which its agent's graph is known."""
 
 
 def nearest_run(parts: Parts, span: Span | None) -> Run | None:
@@ -23,6 +24,7 @@ def claim(parts: Parts, span: Span, given: Stated, seen: Stated) -> Run:
     """The run that records `span`: the one that it is already inside, or else a new one."""
     run = nearest_run(parts, span)
     if run and run.take_in(span, given.over(seen)):
+        run.provisional = False
         return run
     return Run(parts, span, given, seen.over(Stated(read_only=bool(run and run.read_only))))
 
@@ -40,14 +42,21 @@ def claim_graph(parts: Parts, config: Config | None = None) -> Run | None:
     return run
 
 
-def claim_if_resumed(graph: Span | None) -> None:
-    """A resumed agent runs its tools first, and may end before the middleware's hook is ever reached."""
-    if graph is None or graph.runs or not (graph.config and graph.may_resume):
+def claim_at_start(graph: Span) -> None:
+    """Claim a graph for the adapters that are built into it, since its run may end before it reaches them."""
+    if (call := graph.call) is None:
         return
-    if is_prebuilt_agent(graph.config) and has_checkpointer(graph.config):
-        for parts in list(with_middleware):
-            if nearest_run(parts, graph) is None:
-                Run(parts, graph, Stated()).provisional = True
+    for parts in filter(None, map(middleware_keys.get, call.graph.channels)):
+        graph.awaits_request = True
+        is_new = nearest_run(parts, graph) is None
+        run = claim(parts, graph, Stated(), safely_stated(parts, call.config, context=call.context))
+        run.provisional = is_new and graph.transcript.resumes
+    # An app may route around our nodes to keep a run out, so they only carry on a trace that has begun.
+    for node in call.graph.nodes.values() if graph.may_resume else ():
+        owner = getattr(node.bound, "parts", None)
+        if isinstance(owner, Parts) and nearest_run(owner, graph) is None:
+            seen = safely_stated(owner, call.config, context=call.context)
+            Run(owner, graph, Stated(), seen).provisional = True
 
 
 def attached_run(parts: Parts, config: Config | None = None) -> Run | None:
@@ -67,8 +76,6 @@ def attached_run(parts: Parts, config: Config | None = None) -> Run | None:
 
 def current_run(parts: Parts, config: Config | None = None) -> Run | None:
     """As `attached_run`, with its trace's final id. It may read storage."""
-    span = current_span(config)
-    claim_if_resumed(span and span.graph)
     if run := attached_run(parts, config):
         run.paused()
     return run

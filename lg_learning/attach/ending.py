@@ -1,7 +1,6 @@
 """The end of a run: its true outcome, and the trace that is committed."""
 
 import asyncio
-import sys
 from collections.abc import Iterable
 from contextvars import copy_context
 from dataclasses import replace
@@ -10,7 +9,6 @@ from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
 from lg_learning import clock
-from lg_learning.attach.identity import has_checkpointer
 from lg_learning.attach.run import Run
 from lg_learning.parts import Parts
 from lg_learning.recording import assembly
@@ -22,7 +20,8 @@ from lg_learning.settings import FailureRule
 from lg_learning.trace import AgentDefinition, Trace, TraceStatus
 
 injects_outside_runs: WeakSet[Parts] = WeakSet()
-_own_tool_names: WeakKeyDictionary[Parts, frozenset[str]] = WeakKeyDictionary()
+own_tool_names: WeakKeyDictionary[Parts, set[str]] = WeakKeyDictionary()
+"""The tools that a machine has handed out. They are no part of an agent's own set-up."""
 
 _NO_USER = (
     "A run has no user_id, so nothing personal is learned or recalled. Pass one, as in "
@@ -50,16 +49,13 @@ async def afinish(runs: tuple[Run, ...]) -> None:
 
 def _commit(run: Run) -> None:
     parts, paused = run.parts, run.paused()
-    if run.provisional and not paused:
+    if run.provisional:
         return
     trace = _trace(run, paused)
     if trace.user_id is None:
         parts.faults.warn_once("no_user", _NO_USER)
-    if (
-        trace.model_calls
-        and not (run.consumed or paused or parts in injects_outside_runs)
-        and trace.status == "success"
-    ):
+    is_served = run.consumed or paused or run.is_turned_away or parts in injects_outside_runs
+    if trace.model_calls and trace.status == "success" and not is_served:
         parts.faults.warn_once("not_injected", _NOT_INJECTED)
     parts.inbox.commit(trace, _definition(run, trace.agent), resumed=paused is not None)
 
@@ -75,7 +71,8 @@ def _trace(run: Run, paused: Trace | None) -> Trace:
     trace.status = _status(run)
     trace.error = describe_error(span.error) if trace.status == "error" else None
     trace.messages += run.new_messages()
-    if not paused:
+    # A guard that raises, as for personal data, means the text to go nowhere.
+    if not paused and not (run.is_turned_away and trace.status == "error"):
         trace.input = _shown(run, trace, "user", span.transcript.input)
     trace.output = _shown(run, trace, "assistant", span.transcript.output)
     trace.lessons_shown = list(dict.fromkeys([*trace.lessons_shown, *run.lessons_shown]))
@@ -91,23 +88,7 @@ def _trace(run: Run, paused: Trace | None) -> Trace:
 def _status(run: Run) -> TraceStatus:
     status = status_after(run.span.error)
     # A reader often leaves the stream at the chunk that tells of the pause.
-    if status != "error" and (run.span.paused or (run.span.error is None and _stopped_short(run))):
-        return "interrupted"
-    return status
-
-
-def _stopped_short(run: Run) -> bool:
-    """Whether `interrupt_before` or `interrupt_after` stopped the graph, which raises nothing."""
-    span = run.span
-    if span.hears_pauses or span.jumped_to_end or not (span.config and has_checkpointer(span.config)):
-        return False
-    entries = [read_leniently(message) for message in (messages_in(span.transcript.output) or ())[-50:]]
-    if not entries or entries[-1].role != "tool":
-        return bool(entries and entries[-1].requests)
-    called = next((entry.requests for entry in reversed(entries) if entry.requests), ())
-    if run.direct_tools is None or span.last_node != "tools":
-        return False
-    return not any(request.name in run.direct_tools for request in called)
+    return "interrupted" if status != "error" and run.span.paused else status
 
 
 def _shown(run: Run, trace: Trace, role: str, value: Any) -> Any:
@@ -145,15 +126,8 @@ def _guarded_rule(parts: Parts) -> FailureRule | None:
 def _definition(run: Run, agent: str) -> AgentDefinition | None:
     with run.parts.faults.guard("definition_dropped"):
         prompt, tools = assembly.setup_seen(run.sightings)
-        own = _own_tools(run.parts)
+        own = own_tool_names.get(run.parts, ())
         specs = [spec for name, spec in {**tools, **run.tools}.items() if name not in own]
         if specs or without_recalled(prompt).strip():
             return definition_seen(run.parts.masker, agent, prompt, specs)
     return None
-
-
-def _own_tools(parts: Parts) -> frozenset[str]:
-    module = sys.modules.get("lg_learning.attach.tools")  # If it was never imported, no run has our tools.
-    if module is not None and parts not in _own_tool_names:
-        _own_tool_names[parts] = frozenset(tool.name for tool in module.agent_tools(parts))
-    return _own_tool_names.get(parts, frozenset())

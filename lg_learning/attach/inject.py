@@ -49,6 +49,8 @@ class Inject(Runnable[Any, Any]):
         return _placed(input, run, await run.arecall(tool_names(tools)))
 
     def _run_for(self, input: Any, config: RunnableConfig | None, ids: dict[str, Any]) -> Run:
+        if unknown := ids.keys() - {"user_id", "thread_id", "agent"}:
+            raise InvalidInputError(f"inject takes tools, user_id, thread_id and agent, not {min(unknown)}.")
         messages, stated = _messages(input), Stated.of(**ids)
         run = attached_run(self._parts, config)
         if run is None or stated.user_id not in (None, run.who.user_id):

@@ -3,19 +3,20 @@
 from collections.abc import Awaitable, Callable
 from inspect import signature
 from itertools import count
-from typing import Any, TypeGuard
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from lg_learning.attach.claims import claim_graph, with_middleware
+from lg_learning.attach.claims import claim_graph, middleware_keys
 from lg_learning.attach.ending import afinish, finish
 from lg_learning.attach.identity import Stated
 from lg_learning.attach.model_request import bindable, injected
 from lg_learning.attach.observer import observe_every_run
 from lg_learning.attach.run import Run
-from lg_learning.attach.spans import Span, ambient_config
+from lg_learning.attach.spans import Span, ambient_config, current_span
 from lg_learning.attach.tools import agent_tools, is_own_tool
 from lg_learning.parts import Parts
 from lg_learning.recall.context import Context
@@ -23,16 +24,18 @@ from lg_learning.recording.definitions import ToolSpec, tool_names, tool_spec
 from lg_learning.recording.transcript import last_block
 
 _MOST_SPECS = 1_000
+_NEVER_WRITTEN = NotRequired[Annotated[None, PrivateStateAttr]]
 _numbers = count(1)
 
 
 class LearningMiddleware(AgentMiddleware[Any, Any]):
     def __init__(self, parts: Parts, *, tools: bool) -> None:
         observe_every_run()
-        with_middleware.add(parts)
         self.tools = agent_tools(parts) if tools else []
         self._parts = parts
         self._number = next(_numbers)
+        middleware_keys[key := f"lg_learning_{self._number}"] = parts
+        self.state_schema = TypedDict("LearningState", {key: _NEVER_WRITTEN})  # type: ignore[misc]
         self._specs: dict[int, tuple[BaseTool, ToolSpec | None]] = {}
 
     @property
@@ -65,7 +68,8 @@ class LearningMiddleware(AgentMiddleware[Any, Any]):
             if self._parts.settings.model == "agent":
                 self._parts.extractor.use_agent_model(request.model)
             run = claim_graph(self._parts) or _unobserved(self._parts, request)
-            run.direct_tools = {tool.name for tool in request.tools if _ends_run(tool)}
+            if (span := current_span()) and (graph := span.graph):
+                graph.awaits_request = False
             run.span.transcript.prompt = run.span.transcript.prompt or request.messages
             run.tools.update((spec["name"], spec) for spec in map(self._spec, request.tools) if spec)
             return run
@@ -112,7 +116,3 @@ def _ended_unobserved(run: Run | None, response: ModelResponse[Any]) -> tuple[Ru
         return ()
     run.span.saw_update(response.result)
     return () if getattr(response.result[-1], "tool_calls", None) else run.span.close()
-
-
-def _ends_run(tool: Any) -> TypeGuard[BaseTool]:
-    return isinstance(tool, BaseTool) and tool.return_direct

@@ -8,6 +8,7 @@ from lg_learning.attach import inject  # noqa: F401 - so that no node has to imp
 from lg_learning.attach.claims import claim_graph
 from lg_learning.attach.observer import observe_every_run
 from lg_learning.attach.run import Run
+from lg_learning.attach.spans import current_span
 from lg_learning.errors import ConfigurationError
 from lg_learning.parts import Parts
 from lg_learning.recall.context import Context
@@ -20,7 +21,7 @@ class ExtractNode(Runnable[Any, Any]):
 
     def __init__(self, parts: Parts) -> None:
         observe_every_run()
-        self._parts = parts
+        self.parts = parts
 
     def __call__(self, state: Any, config: RunnableConfig | None = None) -> Any:
         return self.invoke(state, config)
@@ -33,7 +34,7 @@ class ExtractNode(Runnable[Any, Any]):
         return self.invoke(input, config)
 
     def _claim(self, config: RunnableConfig | None) -> Run:
-        if (run := claim_graph(self._parts, config)) is None:
+        if (run := claim_graph(self.parts, config)) is None:
             raise ConfigurationError(
                 f"{self.name} works as a node of a graph: builder.add_node(machine.{self.name})."
             )
@@ -51,7 +52,7 @@ class RecallNode(ExtractNode):
 
     def into(self, key: str) -> "RecallNode":
         """A node that also writes the recalled text to this key of the state, and so to checkpoints."""
-        return RecallNode(self._parts, key)
+        return RecallNode(self.parts, key)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Any:
         run = self._claim(config)
@@ -64,5 +65,8 @@ class RecallNode(ExtractNode):
     def _update(self, run: Run, context: Context) -> dict[str, str]:
         if self._key is None:
             return {}
+        graph = (span := current_span()) and span.graph
+        if graph and (call := graph.call) and self._key not in call.graph.channels:
+            raise ConfigurationError(f"recall_node.into({self._key!r}) needs that key in the graph's state.")
         run.show(context.lessons_shown, context.lessons_withheld)
         return {self._key: context.text}

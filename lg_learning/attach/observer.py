@@ -15,12 +15,13 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
-from lg_learning.attach.claims import claim_if_resumed
+from lg_learning.attach.claims import claim_at_start
 from lg_learning.attach.ending import afinish, finish
+from lg_learning.attach.graph_call import GraphCall
 from lg_learning.attach.run import Run
 from lg_learning.attach.spans import OPEN, Kind, Span, ambient_config, innermost, span_of
 from lg_learning.faults import logger
-from lg_learning.recording.events import ModelEvent, ToolEvent, updates_in
+from lg_learning.recording.events import ModelEvent, ToolEvent
 from lg_learning.recording.failures import status_after
 
 LEARNER_TAG = "lg_learning"
@@ -72,7 +73,6 @@ def _ending(note: Callable[..., Any]) -> Any:
         output, error = (None, outcome) if note.__name__.endswith("error") else (outcome, None)
         if details.get("inputs") is not None:  # A streamed chain knows its input only now.
             span.transcript.input = details["inputs"]
-        claim_if_resumed(span)
         return span.close(note(self, span, output, error, run_id=run_id), error)
 
     def plain(self: "Observer", outcome: Any, *, run_id: UUID, **details: Any) -> None:
@@ -104,13 +104,13 @@ class Observer(BaseCallbackHandler):
             name = details.get("name") or "chain"
             graph = OPEN.get(parent_run_id) if parent_run_id and _is_node(tags) else None
             if graph is None:
-                self._open("chain", name, inputs, run_id, parent_run_id, tags)
+                if span := self._open("chain", name, inputs, run_id, parent_run_id, tags):
+                    span.call = GraphCall.starting()
             else:
-                if graph.kind == "chain":
-                    graph.become_graph()
                 OPEN[run_id] = Span("node", name, graph, None, run_id)
                 if name != "__start__":
                     graph.transcript.saw_state(inputs)
+                _begin_graph(graph)
         self._started(run_id, details)
 
     @_contained
@@ -133,14 +133,9 @@ class Observer(BaseCallbackHandler):
 
     def _chain_end(self, span: Span, output: Any, error: None, **_: Any) -> Any:
         if span.kind == "node" and span.parent and span.name != "__start__":
-            graph = span.parent
-            if not span.name.endswith(".after_agent"):
-                graph.last_node = span.name
-            updates = updates_in(output)
-            graph.jumped_to_end |= any(
-                type(each) is dict and each.get("jump_to") == "end" for each in updates
-            )
-            graph.saw_update(output)
+            span.parent.saw_update(output)
+        elif span.call:  # A graph may pause, or be resumed, with no node to run.
+            _begin_graph(span)
         return output
 
     def _chain_error(self, span: Span, output: None, error: BaseException, **_: Any) -> None:
@@ -198,6 +193,13 @@ class Observer(BaseCallbackHandler):
                 span.parent.open_models.add(span)
             span.event = ModelEvent.start(span.name, messages, options.get("tools"))
             span.emit(span.event)
+
+
+def _begin_graph(span: Span) -> None:
+    """Not at the graph's own start, so that a handler with ids from the app has claimed it first."""
+    if span.kind == "chain":
+        span.become_graph()
+        claim_at_start(span)
 
 
 def _is_node(tags: list[str] | None) -> bool:

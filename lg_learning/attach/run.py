@@ -6,6 +6,7 @@ from threading import RLock
 from typing import TYPE_CHECKING
 from uuid import uuid4, uuid5
 
+from lg_learning.attach import resuming
 from lg_learning.attach.identity import Config, Stated, has_checkpointer, safely_stated
 from lg_learning.attach.spans import Span
 from lg_learning.identity import Identity
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from lg_learning.recording.definitions import ToolSpec
 
 MAX_EVENTS = 20_000
-_LONG_PAUSED_MESSAGES = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +36,8 @@ class Run:
     consumed = False
     """Whether the app or the middleware took recalled text."""
     provisional = False
-    """Whether it is recorded only if it turns out to continue a paused trace."""
+    """Whether it is recorded only if it turns out to continue a paused trace, or reaches an adapter."""
     reward: tuple[float, str | None] | None = None
-    direct_tools: Collection[str] | None = None
-    """For `create_agent`: the tools whose result ends the run."""
     _who: tuple[Stated | None, Identity | None] = (None, None)
 
     def __init__(self, parts: Parts, span: Span, stated: Stated, fallback: Stated | None = None) -> None:
@@ -82,6 +80,14 @@ class Run:
     @property
     def read_only(self) -> bool:
         return self.stated.read_only
+
+    @property
+    def is_turned_away(self) -> bool:
+        """Whether another middleware ended the run before ours saw a request.
+
+        What a guard keeps from the model must not reach it later as a memory.
+        """
+        return self.span.awaits_request and not (self.span.paused or self._paused)
 
     @property
     def messages(self) -> list[Message]:
@@ -152,12 +158,11 @@ class Run:
             if not self._looked_for_paused:
                 self._looked_for_paused = True
                 with self.parts.faults.guard("resume_failed"):
-                    self._paused = self._find_paused()
-                self.id = self._paused.id if self._paused else self.id
+                    self._continue(resuming.paused_trace(self))
             return self._paused
 
     def new_messages(self) -> list[Message]:
-        if self._is_delegated():
+        if self._is_delegated() or self.is_turned_away:
             return []
         transcript, who = self.span.transcript, self.who
         said = transcript.said(stored_ids=self.span.config is None or has_checkpointer(self.span.config))
@@ -182,19 +187,10 @@ class Run:
                     return True
         return False
 
-    def _find_paused(self) -> Trace | None:
-        span = self.span
-        if not span.may_resume or (paused := self.parts.inbox.paused(self.who)) is None:
-            return None
-        if paused.agent != self.who.agent:
-            return None
-        waits = any(call.skipped == "interrupted" for call in paused.tool_calls)
-        if not span.transcript.resumes:
-            asked = {entry.id for entry in span.transcript.said() if entry.role == "user"}
-            same = any(message.id in asked for message in paused.messages) if paused.messages else waits
-            return paused if same else None
-        if len(paused.messages) >= _LONG_PAUSED_MESSAGES and not waits and not self.read_only:
-            # A chat that pauses for each message never ends, and would never be learned from.
-            self.parts.inbox.commit(replace(paused, status="success"), resumed=True)
-            return None
-        return paused
+    def _continue(self, paused: Trace | None) -> None:
+        if paused is None:
+            return
+        self._stated = self.stated.over(Stated(paused.user_id))
+        if not resuming.closed_if_long(self, paused):
+            self._paused, self.id = paused, paused.id
+        self.provisional = False

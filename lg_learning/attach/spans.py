@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from uuid import UUID
 
 from lg_learning import clock
+from lg_learning.attach.graph_call import GraphCall
 from lg_learning.attach.identity import Config
 from lg_learning.recording.events import AgentEvent, Event, ModelEvent, Sighting, ToolEvent, UpdateEvent
 from lg_learning.recording.transcript import TaskTranscript, Transcript
@@ -34,15 +35,14 @@ class Span:
     """The config of the code that runs in it. Callbacks are not told it, so it is picked up when seen."""
     agent: str | None = None
     backlog: deque[Sighting] | None = None
-    """A graph's events, kept because a middleware or a node claims it only after it has begun."""
+    """A graph's events, kept because a node claims it only after it has begun."""
     runs: tuple["Run", ...] = ()
     error: BaseException | None = None
     closed = False
     paused = False
-    hears_pauses = False
-    """Whether LangGraph tells us of a pause. It tells only the handlers in the run's own config."""
-    last_node: str | None = None
-    jumped_to_end = False
+    call: GraphCall | None = None
+    awaits_request = False
+    """Whether it is an agent with our middleware, which has not been reached yet."""
     open_ended = False
     """Whether it is a task that no `with` block is sure to end."""
     tracked = False
@@ -121,7 +121,9 @@ class Span:
     def close(self, output: Any = None, error: BaseException | None = None) -> tuple["Run", ...]:
         """Returns the runs that are now to be finished."""
         runs, self.runs = self.runs, ()
-        self.closed, self.error, self.backlog = True, error, None
+        if self.call and runs and (paused := self.call.paused_statically()) is not None:
+            self.paused = paused
+        self.closed, self.error, self.backlog, self.call = True, error, None, None
         if output is not None:
             self.transcript.output = output
         if self.id:

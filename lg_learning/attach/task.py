@@ -79,7 +79,9 @@ class Task:
         self._open_transcript()
         event = ToolEvent.start(str(name), input)
         event.end(output)
-        if error:
+        if error is True and event.result:  # The output says what went wrong.
+            event.result.flagged = True
+        elif error:
             event.fail(describe_error(error))
         self._span.emit(event)
 

@@ -116,7 +116,7 @@ def _supported(parts: Parts, caller: Caller, store: Store, data: Data) -> tuple[
     With nobody to approve it, a claim about the user, or one that others will see, must be in the user's
     words: a page or a tool's result can talk a model into saving anything.
     """
-    if caller.said is None or store.subject not in ("user", "world"):
+    if caller.said is None or not store.quotes_user:
         return data, []
     from lg_learning.learning.extraction.checks.fields import grounded  # It compiles many patterns.
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, ValidationError, create_model
 from lg_learning import clock, patience
 from lg_learning.attach import tool_actions as actions
 from lg_learning.attach.claims import current_run
+from lg_learning.attach.ending import own_tool_names
 from lg_learning.attach.identity import has_checkpointer, identity_from, is_read_only
 from lg_learning.attach.tool_actions import Caller
 from lg_learning.errors import InvalidInputError, NotFoundError
@@ -79,6 +80,7 @@ def agent_tools(parts: Parts) -> list[BaseTool]:
     ]
     if any(store.subject != "agent" for store in by_agent):
         tools += _memory_tools(parts)
+    own_tool_names[parts] = {tool.name for tool in tools}
     return tools
 
 
@@ -97,7 +99,9 @@ def _lesson_tools(parts: Parts, store: Store) -> Iterator[BaseTool]:
         if name not in Lesson.model_fields
     }
     arguments = create_model("SaveLearning", __base__=_SaveLearning, **custom)
-    yield _tool(parts, store.tool, f"Save a lesson for later runs. {store.instructions}", arguments, save)
+    yield _tool(
+        parts, store.tool_name, f"Save a lesson for later runs. {store.instructions}", arguments, save
+    )
     yield _search_tool(parts, "search_learnings", "Search the lessons from earlier runs.", [LESSONS])
 
 
@@ -123,7 +127,7 @@ def _save_tool(parts: Parts, store: Store) -> BaseTool:
         until = clock.parse(last_day) + timedelta(days=1) if last_day not in (None, date.max) else None
         return actions.save(parts, caller, store, given, replaces, until)
 
-    name = store.tool or f"save_{store.name}"
+    name = store.tool_name
     return _tool(parts, name, f"Remember: {store.instructions}", create_model(name, **fields, **extras), save)
 
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 from lg_learning.attach.spans import Span, current_span
 from lg_learning.errors import InvalidInputError
@@ -33,7 +33,7 @@ def track_tool(function: Any = None, /, *, name: str | None = None) -> Any:
     return tracked
 
 
-def _tracked(function: F, name: str) -> Any:
+def _tracked(function: Callable[..., Any], name: str) -> Any:
     signature = inspect.signature(function)
 
     @contextmanager
@@ -65,7 +65,8 @@ def _tracked(function: F, name: str) -> Any:
         with recording(args, kwargs) as returned:
             return returned(await function(*args, **kwargs))
 
-    return cast(F, awaitable if inspect.iscoroutinefunction(function) else plain)
+    is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+    return awaitable if is_async else plain
 
 
 def _is_the_running_tool(span: Span, name: str, signature: inspect.Signature) -> bool:

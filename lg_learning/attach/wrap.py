@@ -1,5 +1,6 @@
 """`machine.wrap`: the same graph or Runnable, with a handler added to each of its runs."""
 
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
@@ -11,6 +12,21 @@ from lg_learning.errors import InvalidInputError
 from lg_learning.parts import Parts
 
 R = TypeVar("R")
+
+
+class _Wrapped(RunnableBinding[Any, Any]):
+    def __getattr__(self, name: str) -> Any:
+        """A model that is given tools or a schema is a new Runnable, and has to be recorded too."""
+        found = super().__getattr__(name)
+        if name not in ("bind_tools", "with_structured_output"):
+            return found
+
+        @wraps(found)
+        def method(*args: Any, **kwargs: Any) -> Any:
+            made = found(*args, **kwargs)
+            return _Wrapped(bound=made, config=self.config, config_factories=self.config_factories)
+
+        return method
 
 
 def wrap(parts: Parts, runnable: R, stated: Stated) -> R:
@@ -26,7 +42,7 @@ def wrap(parts: Parts, runnable: R, stated: Stated) -> R:
         bound = runnable.config if isinstance(runnable, RunnableBinding) else None
         return {"callbacks": [LearningCallback(parts, stated, (config, bound))]}
 
-    return cast(R, RunnableBinding(bound=runnable, config_factories=[add_handler]))
+    return cast(R, _Wrapped(bound=runnable, config_factories=[add_handler]))
 
 
 def _wrap_graph(parts: Parts, graph: Pregel[Any], stated: Stated) -> Pregel[Any]:

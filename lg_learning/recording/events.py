@@ -100,11 +100,8 @@ def is_command(value: Any) -> bool:
     return type(value).__name__ == "Command" and hasattr(value, "resume")
 
 
-def updates_in(output: Any) -> list[Any]:
+def messages_of_update(output: Any) -> list[Any]:
     """A node returns an update, a Command, or a list of either."""
     outputs = output if isinstance(output, list) and any(map(is_command, output)) else [output]
-    return [each.update if is_command(each) else each for each in outputs]
-
-
-def messages_of_update(output: Any) -> list[Any]:
-    return [message for update in updates_in(output) for message in messages_in(update) or ()]
+    updates = (each.update if is_command(each) else each for each in outputs)
+    return [message for update in updates for message in messages_in(update) or ()]

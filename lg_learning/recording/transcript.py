@@ -1,6 +1,6 @@
 """What was newly said in a chain, a graph or a task, told apart from history and from prompts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from lg_learning.recording.events import is_command, messages_of_update
@@ -21,6 +21,7 @@ class Transcript:
         """The first request that was to get recalled text."""
         self._first_state: Sequence[Any] = ()
         self._state: Sequence[Any] = ()
+        self._first_fields: Mapping[Any, Any] = {}
         self._question = ""
         self._history: tuple[Sequence[Any], list[Entry]] | None = None
         self._known: dict[object, Any] = {}
@@ -31,12 +32,20 @@ class Transcript:
         return self.input is None or is_command(self.input)
 
     def saw_state(self, state: Any) -> None:
+        self._first_fields = self._first_fields or _fields(state)
         if messages := messages_in(state):
             self._state = messages
             if not self._first_state:
                 self._first_state = self._state = list(messages)
                 for message in _last_turn(messages):
                     self._known[id(message)] = self._known[_id_of(message)] = message
+
+    def field(self, key: str) -> Any:
+        """A field of the state, as the first node got it."""
+        return self._first_fields.get(key)
+
+    def holds_any(self, message_ids: Collection[str]) -> bool:
+        return any(_id_of(message) in message_ids for message in self._first_state)
 
     def saw_update(self, output: Any) -> list[Any]:
         """Note a node's output, and return those of its messages that are new."""

@@ -319,3 +319,19 @@ def test_a_conversation_under_another_state_key_is_recorded(machine):
     )
     machine.wrap(builder.compile()).invoke({"chat": [("user", "Hi")]}, ids())
     assert said(only_trace(machine)) == [("user", "Hi"), ("assistant", "Hello")]
+
+
+def test_a_callback_reads_the_config_of_a_graph_that_calls_no_model(machine):
+    builder = StateGraph(MessagesState).add_node("a", lambda state: {"messages": [("assistant", "Hello")]})
+    graph = builder.add_edge(START, "a").compile().with_config(callbacks=[machine.callback()])
+    graph.invoke(ask("A surprise"), ids(learning_read_only=True))
+    graph.invoke(ask("Hi"), ids())
+    assert (only_trace(machine).user_id, only_trace(machine).input) == ("ann", "Hi")
+
+
+def test_a_wrapped_model_is_still_recorded_once_it_has_tools_or_a_config(machine):
+    model = machine.wrap(ScriptedModel())
+    model.bind_tools([find_order]).invoke("Hi", ids("ann"))
+    model.with_config(ids("bo")).bind_tools([find_order]).invoke("Hi")
+    model.bind(stop=["."]).invoke("Hi", ids("cy"))
+    assert [trace.user_id for trace in machine.traces.list()] == ["cy", "bo", "ann"]

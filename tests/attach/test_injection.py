@@ -13,7 +13,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-from lg_learning import InvalidInputError
+from lg_learning import ConfigurationError, InvalidInputError
 from lg_learning.storage import trace_rows
 from lg_learning.testing import ScriptedModel, tool_call
 from tests.attach.agents import ask, attached, find_order, hand_written, ids, only_trace, said
@@ -257,3 +257,14 @@ def test_a_later_middleware_that_replaces_the_prompt_keeps_the_lessons(machine, 
     prompt = model.requests[0].messages[0].text
     assert prompt.startswith("Be brief.")
     assert prompt.count(LESSON) == 1
+
+
+def test_recalling_into_a_key_that_the_state_lacks_is_an_error(machine):
+    builder = StateGraph(MessagesState).add_node("recall", machine.recall_node.into("known"))
+    with pytest.raises(ConfigurationError, match="known"):
+        builder.add_edge(START, "recall").compile().invoke(ask("Hi"), ids())
+
+
+def test_a_misspelt_option_of_inject_is_named(machine):
+    with pytest.raises(InvalidInputError, match="userid"):
+        machine.inject("Hi", userid="ann")

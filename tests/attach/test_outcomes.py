@@ -6,10 +6,14 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
+    PIIDetectionError,
     PIIMiddleware,
     SummarizationMiddleware,
     ToolRetryMiddleware,
     after_model,
+    before_agent,
+    before_model,
+    wrap_model_call,
 )
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import ToolException, tool
@@ -228,8 +232,6 @@ def test_a_run_resumed_by_another_machine_is_one_trace_and_one_extraction(make_m
 
 @pytest.mark.parametrize("option", ["interrupt_before", "interrupt_after"])
 def test_a_static_interrupt_pauses_the_trace(machine, adapter, option):
-    if (adapter, option) == ("nodes", "interrupt_after"):
-        pytest.skip("Nodes cannot tell this pause from an end.")
     model = ScriptedModel([tool_call("find_order", order_id="KX"), "Done."])
     agent = attached(
         adapter, machine, model, [find_order], checkpointer=InMemorySaver(), **{option: ["tools"]}
@@ -289,6 +291,49 @@ def test_a_direct_tool_or_a_jump_is_an_end_and_not_a_pause(machine):
         ("success", 0),
         ("success", 1),
     ]
+
+
+@before_agent(can_jump_to=["end"])
+def refuse_at_once(state, runtime):
+    return {"jump_to": "end", "messages": [AIMessage("No.")]}
+
+
+@before_model(can_jump_to=["end"])
+def refuse_before_the_model(state, runtime):
+    return {"jump_to": "end", "messages": [AIMessage("No.")]}
+
+
+@wrap_model_call
+def answer_in_its_place(request, handler):
+    return AIMessage("No.")
+
+
+@pytest.mark.parametrize("guard", [refuse_at_once, refuse_before_the_model, answer_in_its_place])
+def test_a_run_that_a_guard_ends_is_recorded_and_its_words_are_not_recalled(machine, make_machine, guard):
+    other = make_machine(project="other")
+    other.middleware()
+    create_agent(ScriptedModel(), middleware=[guard]).invoke(ask("Not attached"), ids())
+    agent = create_agent(ScriptedModel(), middleware=[guard, machine.middleware(tools=False)])
+    assert list(agent.invoke(ask("I pick locks"), ids())) == ["messages"]
+    agent.invoke(ask("A surprise"), ids(learning_read_only=True))
+
+    trace = only_trace(machine)
+    assert (trace.user_id, trace.status, trace.input, trace.output) == (
+        "ann",
+        "success",
+        "I pick locks",
+        "No.",
+    )
+    assert not machine.search("pick locks", user_id="ann") and not other.traces.list()
+
+
+async def test_text_that_a_guard_blocks_by_raising_is_not_stored(machine):
+    guard = PIIMiddleware("email", strategy="block")
+    agent = create_agent(ScriptedModel(), middleware=[machine.middleware(), guard])
+    with pytest.raises(PIIDetectionError):
+        await agent.ainvoke(ask("Write to edda@example.com"), context={"user_id": "ann"})
+    trace = only_trace(machine, user_id="ann")
+    assert (trace.status, trace.input, trace.messages) == ("error", None, [])
 
 
 @pytest.mark.parametrize("wrapped", [False, True])

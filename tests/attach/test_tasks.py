@@ -344,3 +344,20 @@ def test_a_tasks_context_takes_tools_as_inject_does(machine):
         with machine.task(user_id="ann") as task:
             text = task.context(tools).text
         assert "Dates are ISO." in text and "Mind the case." not in text
+
+
+async def test_an_async_callable_object_is_tracked_to_its_end(machine):
+    class Lookup:
+        async def __call__(self, order_id):
+            raise ValueError("No such order.")
+
+    async with machine.task(user_id="ann"):
+        with pytest.raises(ValueError, match="No such"):
+            await track_tool(Lookup(), name="look_up")("KX")
+    assert only_trace(machine).failures[0].error == "ValueError: No such order."
+
+
+def test_a_call_that_is_only_flagged_has_its_output_as_the_error(machine):
+    with machine.task(user_id="ann") as task:
+        task.tool("book", {}, "Sold out.", error=True)
+    assert only_trace(machine).failures[0].error == "Sold out."
