@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import func, select
 
 from lg_learning import clock
+from lg_learning.identity import USER_PREFIX
 from lg_learning.manage import app_settings, arguments
 from lg_learning.manage.listing import Listing
 from lg_learning.manage.queries import in_batches, projects_in
@@ -15,8 +16,6 @@ from lg_learning.records import LESSONS, TURNS
 from lg_learning.storage.backends import SQLITE_FILE
 from lg_learning.storage.schema import records, traces
 from lg_learning.storage.session import Session
-
-_USER = "user:"
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,12 +77,12 @@ def users(
     start, size = arguments.count(offset, "offset") or 0, arguments.count(limit)
     end = None if size is None else start + size
     last = func.max(traces.c.started_at)
-    named = (traces.c.project == project, traces.c.owner.startswith(_USER))
+    named = (traces.c.project == project, traces.c.owner.startswith(USER_PREFIX))
     ran = select(traces.c.owner, func.count(), last).where(*named).group_by(traces.c.owner)
     known = select(records.c.user_id).where(records.c.project == project, records.c.user_id.is_not(None))
     with parts.db.read() as session:
         rows = session.run(ran.order_by(last.desc(), traces.c.owner).limit(None if wanted else end))
-        runs = {owner.removeprefix(_USER): (count, clock.from_seconds(at)) for owner, count, at in rows}
+        runs = {owner.removeprefix(USER_PREFIX): (count, clock.from_seconds(at)) for owner, count, at in rows}
         ids = [id for id in runs if wanted in id.casefold()]
         if end is None or len(ids) < end:
             others = set(session.run(known.distinct()).scalars()) - runs.keys()
