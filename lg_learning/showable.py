@@ -9,7 +9,7 @@ class Showable:
     __slots__ = ()
 
     def _repr_html_(self) -> str | None:
-        html: str | None = import_module("lg_learning.display").html(self)
+        html: str | None = import_module("lg_learning.display.notebook").html(self)
         return html
 
 

@@ -1,5 +1,6 @@
 """Moving and erasing data: import, export, forget and prune."""
 
+import re
 import sys
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,12 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, confirm
 
 from lg_learning.cli import output
-from lg_learning.cli.options import Json, Machine, Project, Storage, as_flags, flagged
-from lg_learning.cli.output import count
+from lg_learning.cli.command import Call, command
+from lg_learning.cli.options import as_flags, flagged
+from lg_learning.display.words import counted
 from lg_learning.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from lg_learning.manage.transfer.results import Imported
+
+# A problem may quote the file's own keys, so only its advice is turned into flags.
+_ADVICE = re.compile(r"(?<=Give )date_order|(?<=name its )encoding")
 
 
 class DateOrder(StrEnum):
@@ -21,7 +26,9 @@ class DateOrder(StrEnum):
     YMD = "ymd"
 
 
+@command
 def import_(
+    call: Call,
     file: Annotated[
         str, Argument(metavar="FILE", help="JSON or JSON Lines, perhaps .gz; - for standard input.")
     ],
@@ -48,42 +55,34 @@ def import_(
     include_erased: Annotated[
         bool, Option("--include-erased", help="Also the old data of users who were forgotten.")
     ] = False,
-    storage: Storage = None,
-    machine: Machine = None,
-    project: Project = None,
-    as_json: Json = False,
 ) -> None:
     """Take in past conversations, or restore an export. Importing twice adds nothing."""
-    from lg_learning.cli.opening import open_machine
     from lg_learning.manage.transfer import reading
 
     with as_flags(), reading.opened(sys.stdin.buffer if file == "-" else file, encoding) as source:
-        header = source.header()
-        if header and project and header["projects"] not in ([], [project]):
-            raise InvalidInputError(
-                f"This export is of project {', '.join(header['projects'])}, not {project}."
+        projects = header["projects"] if (header := source.header()) else []
+        if call.project and projects not in ([], [call.project]):
+            raise InvalidInputError(f"This export is of project {', '.join(projects)}, not {call.project}.")
+        if projects and not call.machine_name:
+            call.project = projects[0]
+        opened = call.open(agent, create=True)
+        if not header:
+            opened.require("Importing conversations", "mask", "is_failure", "user_memory.mode")
+        with output.progress("Importing") as progress:
+            result = opened.machine.import_file(
+                source,
+                user_id=user,
+                agent=agent,
+                fields=dict(each.partition("=")[::2] for each in field or ()),
+                date_order=date_order and date_order.value,  # type: ignore[arg-type]
+                timezone=timezone,
+                learn=queue,
+                include_erased=include_erased,
+                progress=progress,
             )
-        project = project or (next(iter(header["projects"]), None) if header and not machine else None)
-        with open_machine(storage, machine, project, agent, create=True) as opened:
-            if not header:
-                opened.require("Importing conversations", "mask", "is_failure", "user_memory.mode")
-            with output.progress("Importing") as progress:
-                result = opened.machine.import_file(
-                    source,
-                    user_id=user,
-                    agent=agent,
-                    fields=dict(each.partition("=")[::2] for each in field or ()),
-                    date_order=date_order and date_order.value,  # type: ignore[arg-type]
-                    timezone=timezone,
-                    learn=queue,
-                    include_erased=include_erased,
-                    progress=progress,
-                )
-    problems = [flagged(str(problem)) for problem in result.problems]
-    if as_json:
-        output.dump({**vars(result), "problems": problems})
-    else:
-        _describe(result, agent or opened.machine.settings.agent, queued=queue)
+    problems = [flagged(str(problem), _ADVICE) for problem in result.problems]
+    call.json({**vars(result), "problems": problems})
+    _describe(call, result, agent or opened.machine.settings.agent, queued=queue)
     for problem in problems:
         output.note(problem)
     if result.refused:
@@ -92,101 +91,85 @@ def import_(
         )
 
 
+@command
 def export(
+    call: Call,
     file: Annotated[str, Argument(metavar="[FILE]", help="Where to write; .gz is compressed.")] = "-",
     user: Annotated[
         str | None, Option("--user", "--user-id", metavar="ID", help="Only this user's data.")
     ] = None,
-    storage: Storage = None,
-    machine: Machine = None,
-    project: Annotated[str | None, Option(metavar="NAME", help="Only this project. Default: all.")] = None,
-    as_json: Json = False,
 ) -> None:
-    """Write everything, or one user's data, to a file. Import restores it."""
-    from lg_learning.cli.opening import open_machine
-
-    whole = not (project or machine) and user is None
+    """Write every project, or one project's or user's data, to a file. Import restores it."""
+    whole = not (call.project or call.machine_name) and user is None
     chosen: dict[str, Any] = {"all_projects": whole} if user is None else {"user_id": user}
-    with (
-        open_machine(storage, machine, project, any_project=whole) as opened,
-        output.progress("Exporting") as progress,
-        as_flags(),
-    ):
-        result = opened.machine.export(
-            sys.stdout.buffer if file == "-" else file, progress=progress, **chosen
-        )
+    machine = call.open(any_project=whole).machine
+    with output.progress("Exporting") as progress, as_flags():
+        result = machine.export(sys.stdout.buffer if file == "-" else file, progress=progress, **chosen)
     if file != "-":
-        output.dump(result) if as_json else output.say(f"Exported to {file}: {_listed(result.rows)}.")
+        call.json(result)
+        call.say(f"Exported to {file}: {_listed(result.rows)}.")
 
 
+@command
 def forget(
+    call: Call,
     user: Annotated[str, Option("--user", "--user-id", metavar="ID", help="The user to erase.")],
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first, as it does on a terminal.")] = False,
-    storage: Storage = None,
-    machine: Machine = None,
-    project: Project = None,
-    as_json: Json = False,
 ) -> None:
     """Erase a user for good. That is their records, history, traces, queued work and lessons."""
-    from lg_learning.cli.opening import open_machine
-
-    with open_machine(storage, machine, project) as opened, as_flags():
-        if sys.stdin.isatty() and sys.stdout.isatty() and not yes:
-            confirm(f"Erase all data of user {user!r}? This cannot be undone.", abort=True, err=True)
-        with output.progress("Erasing"):
-            result = opened.machine.forget(user_id=user)
-    if as_json:
-        output.dump(result)
-        return
-    output.say(
+    machine = call.open().machine
+    if sys.stdin.isatty() and sys.stdout.isatty() and not yes:
+        confirm(f"Erase all data of user {user!r}? This cannot be undone.", abort=True, err=True)
+    with output.progress("Erasing"), as_flags():
+        result = machine.forget(user_id=user)
+    call.json(result)
+    call.say(
         f"Removed: {_listed(result.removed)}." if result.removed else f"There was no data of user {user!r}.",
         "Out of reach:",
         *(f"- {place}" for place in result.out_of_reach),
     )
 
 
+@command
 def prune(
+    call: Call,
     older_than: Annotated[str, Option(metavar="AGE", help="An age such as 30d, 12h or 8w, or a date.")],
     turns: Annotated[bool, Option("--turns", help="Also wipe past turns of that age from recall.")] = False,
     unlearned: Annotated[bool, Option("--unlearned", help="Also drop traces not yet learned from.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only count.")] = False,
-    storage: Storage = None,
-    machine: Machine = None,
-    project: Project = None,
-    as_json: Json = False,
 ) -> None:
     """Drop old traces, and keep what was learned from them."""
-    from lg_learning.cli.opening import open_machine
-
-    with open_machine(storage, machine, project) as opened, output.progress("Pruning") as progress:
-        result = opened.machine.prune(
+    machine = call.open().machine
+    with output.progress("Pruning") as progress:
+        result = machine.prune(
             older_than, turns=turns, unlearned=unlearned, dry_run=dry_run, progress=progress
         )
-    if as_json:
-        output.dump(result)
-        return
-    also = f" and {count(result.turns, 'past turn')}" if turns else ""
-    output.say(
-        f"{'Would drop' if dry_run else 'Dropped'} {count(result.traces, 'trace')}{also}.",
+    call.json(result)
+    also = f" and {counted(result.turns, 'past turn')}" if turns else ""
+    call.say(
+        f"{'Would drop' if dry_run else 'Dropped'} {counted(result.traces, 'trace')}{also}.",
         result.kept_unlearned
-        and f"Kept {count(result.kept_unlearned, 'trace')} not yet learned from: see learn, or --unlearned.",
-        result.kept_turns and f"Kept {count(result.kept_turns, 'past turn')} for recall: --turns wipes them.",
+        and f"Kept {counted(result.kept_unlearned, 'trace')} not yet learned from: see learn or --unlearned.",
+        result.kept_turns
+        and f"Kept {counted(result.kept_turns, 'past turn')} for recall: --turns wipes them.",
     )
 
 
-def _describe(result: "Imported", agent: str, *, queued: bool) -> None:
+def _describe(call: Call, result: "Imported", agent: str, *, queued: bool) -> None:
     if result.restored is not None:
-        output.say(
+        call.say(
             f"Restored into project {', '.join(result.projects)}: {_listed(result.restored)}."
             if result.restored
             else "Everything in this export was here already.",
-            result.erased and f"Left out {count(result.erased, 'user')} forgotten since the export.",
+            result.erased and f"Left out {counted(result.erased, 'user')} forgotten since the export.",
         )
         return
-    output.say(
-        f"Imported {count(result.conversations, 'conversation')} with {count(result.messages, 'message')}.",
+    call.say(
+        f"Imported {counted(result.conversations, 'conversation')} "
+        f"with {counted(result.messages, 'message')}.",
         result.conversations and f"Agent, where none was named: {agent}.",
         result.known and f"Already here: {result.known:,}.",
+        result.rescored and f"Of those, with a new reward: {result.rescored:,}.",
         result.without_user and f"With no user id, so nothing personal is learned: {result.without_user:,}.",
         result.erased and f"Left out, as their user was forgotten: {result.erased:,}. See --include-erased.",
         result.ignored_fields and f"Fields not used: {', '.join(result.ignored_fields)}. See --field.",

@@ -3,29 +3,25 @@
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Context, Exit, Option
+from typer import Exit, Option
 
 from lg_learning.cli import output
+from lg_learning.cli.command import Call, command
 from lg_learning.cli.facts import print_facts, scope_of
 from lg_learning.cli.options import (
     Agent,
     BaseUrl,
-    Json,
     Limit,
-    Machine,
     Model,
-    Project,
     Provider,
-    Storage,
     as_flags,
-    hand_down,
 )
-from lg_learning.cli.output import count
+from lg_learning.display.words import counted
 from lg_learning.errors import ExtractionError, InvalidInputError
 
 if TYPE_CHECKING:
-    from lg_learning.machine import LearningMachine
     from lg_learning.manage.mining.miner import MiningSummary
+    from lg_learning.manage.records.all_stores import Catalog
 
 
 class Scope(StrEnum):
@@ -39,8 +35,9 @@ _HOURS = {"m": 1 / 60, "h": 1, "d": 24, "w": 168}
 _SHOWN_FACTS = 50
 
 
+@command
 def learn(
-    ctx: Context,
+    call: Call,
     scope: Annotated[Scope, Option(help="Whom the results are filed for.")] = Scope.AGENT,
     scope_id: ScopeId = None,
     agent: Annotated[
@@ -76,90 +73,74 @@ def learn(
             "--attribute-all", help="Count traces with no user id as this user's. Project scope needs it."
         ),
     ] = False,
-    storage: Storage = None,
-    machine: Machine = None,
-    project: Project = None,
-    as_json: Json = False,
 ) -> None:
     """Mine stored traces for lessons and facts, newest first. With no model, for tool lessons only."""
-    shared = {"storage": storage, "machine": machine, "project": project, "agent": agent, "as_json": as_json}
-    if hand_down(ctx, **shared):
-        return
-    from lg_learning.cli.opening import learner_model, open_machine
+    from lg_learning.cli.opening import learner_model
     from lg_learning.manage.mining import MiningInterrupted
 
-    hours, interrupted = _hours(window), False
-    with open_machine(storage, machine, project, agent) as opened, as_flags():
-        opened.require("Mining", *_settings_that_matter(scope, with_model=model is not None))
-        learner = learner_model(model, provider, base_url, opened.machine.settings.extraction.timeout)
-        try:
-            with output.progress("Mining") as progress:
-                summary = opened.machine.learn(
-                    scope=scope.value,
-                    scope_id=scope_id,
-                    agent=agent,
-                    project_id=project_id,
-                    hours=hours,
-                    max_traces=max_traces,
-                    max_facts=max_facts,
-                    model=learner,
-                    dry_run=dry_run,
-                    reprocess=reprocess,
-                    approve=approve,
-                    allow_personal=allow_personal,
-                    attribute_all=attribute_all,
-                    concurrency=concurrency,
-                    progress=progress,
-                )
-        except MiningInterrupted as stop:
-            summary, interrupted = stop.summary, True
-        if as_json:
-            output.dump({**vars(summary), "facts": [output.record_json(fact) for fact in summary.facts]})
-        else:
-            _describe(opened.machine, summary)
+    hours, interrupted, opened = _hours(window), False, call.open(agent)
+    opened.require("Mining", *_settings_that_matter(scope, with_model=model is not None))
+    learner = learner_model(model, provider, base_url, opened.machine.settings.extraction.timeout)
+    try:
+        with output.progress("Mining") as progress, as_flags():
+            summary = opened.machine.learn(
+                scope=scope.value,
+                scope_id=scope_id,
+                agent=agent,
+                project_id=project_id,
+                hours=hours,
+                max_traces=max_traces,
+                max_facts=max_facts,
+                model=learner,
+                dry_run=dry_run,
+                reprocess=reprocess,
+                approve=approve,
+                allow_personal=allow_personal,
+                attribute_all=attribute_all,
+                concurrency=concurrency,
+                progress=progress,
+            )
+    except MiningInterrupted as stop:
+        summary, interrupted = stop.summary, True
+    call.json(summary) if call.as_json else _describe(call, opened.machine.records, summary)
     if interrupted:
         raise Exit(130)
     if causes := [*summary.failed.values(), *filter(None, [summary.stopped])]:
         raise ExtractionError(
-            f"{count(len(summary.failed), 'trace')} failed, to be tried next time. {causes[0]}"
+            f"{counted(len(summary.failed), 'trace')} failed, to be tried next time. {causes[0]}"
         )
     if summary.corrupt:
         raise ExtractionError(
-            f"{count(len(summary.corrupt), 'trace')} could not be read: {summary.corrupt[0]}."
+            f"{counted(len(summary.corrupt), 'trace')} could not be read: {summary.corrupt[0]}."
         )
 
 
+@command
 def list_facts(
+    call: Call,
     scope: Annotated[Scope | None, Option(help="Only this kind of scope.")] = None,
     scope_id: ScopeId = None,
     limit: Limit = 50,
     show_superseded: Annotated[bool, Option("--show-superseded", help="Also what was replaced.")] = False,
     show_all: Annotated[bool, Option("--all", help="Also what was replaced, retired or rejected.")] = False,
     agent: Agent = None,
-    storage: Storage = None,
-    machine: Machine = None,
-    project: Project = None,
-    as_json: Json = False,
 ) -> None:
     """List what has been learned, newest first."""
-    from lg_learning.cli.opening import open_machine
-
-    project = project or (scope_id if scope == Scope.PROJECT else None)
+    call.project = call.project or (scope_id if scope == Scope.PROJECT else None)
     status = None if show_all else ["active", "pending", *(["superseded"] if show_superseded else [])]
     filters: dict[Scope, dict[str, Any]] = {
         Scope.AGENT: {"reach": ("owner", "agent", "namespace"), "agent": scope_id or agent},
         Scope.USER: {"reach": "user", "user_id": scope_id, "agent": agent},
         Scope.PROJECT: {"reach": "project", "agent": agent},
     }
-    with open_machine(storage, machine, project, agent) as opened:
-        catalog = opened.machine.records
-        if scope_id not in (None, opened.machine.settings.project):
-            del filters[Scope.PROJECT]
-        chosen = [{**each, "status": status} for name, each in filters.items() if scope in (None, name)]
-        found = [record for each in chosen for record in catalog.list(limit=limit + 1, **each)]
-        found.sort(key=lambda record: -record.id)
-        print_facts(opened.machine, found[:limit], as_json, empty="Nothing has been learned here yet.")
-    if len(found) > limit and not as_json:
+    machine = call.open(agent).machine
+    if scope_id not in (None, machine.settings.project):
+        del filters[Scope.PROJECT]
+    chosen = [{**each, "status": status} for name, each in filters.items() if scope in (None, name)]
+    found = [record for each in chosen for record in machine.records.list(limit=limit + 1, **each)]
+    found.sort(key=lambda record: -record.id)
+    print_facts(call, machine.records, found[:limit], empty="Nothing has been learned here yet.")
+    if len(found) > limit and not call.as_json:
         output.note(f"These are the newest {limit:,}. Raise --limit for more.")
 
 
@@ -182,25 +163,25 @@ def _settings_that_matter(scope: Scope, *, with_model: bool) -> list[str]:
     return [*lessons, *personal, *(["mask", "extraction.*"] if with_model else [])]
 
 
-def _describe(machine: "LearningMachine", summary: "MiningSummary") -> None:
+def _describe(call: Call, catalog: "Catalog", summary: "MiningSummary") -> None:
     if summary.dry_run:
         rows = ((*scope_of(fact), fact.text) for fact in summary.facts)
-        output.table(("scope", "scope id", "fact"), rows, wide="fact")
+        call.table(("scope", "scope id", "fact"), rows, wide="fact")
     else:
-        print_facts(machine, summary.facts[:_SHOWN_FACTS], as_json=False)
+        print_facts(call, catalog, summary.facts[:_SHOWN_FACTS])
     done = f", and skipped {summary.already_mined:,} mined before" if summary.already_mined else ""
     tokens = f"{summary.input_tokens:,} tokens in, {summary.output_tokens:,} out"
     nothing = not (summary.traces or summary.already_mined or summary.failed or summary.remaining)
-    output.say(
+    call.say(
         summary.facts and "",
-        f"Mined {count(summary.traces, 'trace')}{done}.",
+        f"Mined {counted(summary.traces, 'trace')}{done}.",
         f"Facts: {summary.new:,} new, {summary.known:,} already known.",
-        f"{count(summary.calls, 'model call')}: {tokens}."
+        f"{counted(summary.calls, 'model call')}: {tokens}."
         if summary.used_model
         else "With no model, only tool lessons were mined. --model can still mine these traces.",
         nothing and "No trace matches. Widen --window, or check --agent and --scope-id.",
         summary.remaining and f"{summary.remaining:,} more remain: run it again, or raise --max-traces.",
-        summary.approved and f"Approved {count(summary.approved, 'lesson')}.",
+        summary.approved and f"Approved {counted(summary.approved, 'lesson')}.",
         summary.awaiting_review
         and f"Awaiting review, and serving one user till then: {summary.awaiting_review:,}. See `review`.",
         summary.stopped and f"Stopped early: {summary.stopped}",

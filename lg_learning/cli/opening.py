@@ -53,14 +53,15 @@ class Opened:
         if lacking:
             raise _refusal(work, lacking)
 
-    def require_for_edit(self, record: Record) -> None:
-        self.require(f"Editing record {record.id}", f"{record.store}.schema", "mask")
-
-    def require_for_approval(self, record: Record) -> None:
-        self.require(f"Approving record {record.id}", f"{record.store}.schema")
-
-    def require_for_new_lesson(self) -> None:
-        self.require("Adding a lesson", f"{LESSONS}.schema", "mask")
+    def permit(self, change: str, record: Record | None) -> None:
+        """Refuse a change that needs the app's schema or mask. This is the dashboard's guard too."""
+        store, name = (record.store, f"record {record.id}") if record else (LESSONS, "a lesson")
+        if change in ("add", "edit"):
+            self.require(f"{change.title()}ing {name}", f"{store}.schema", "mask")
+        elif change == "approve" or (record and store not in self.machine.stores):
+            self.require(f"Changing {name}", f"{store}.schema")
+        elif change == "explain":
+            self.require("Storing a reason", "mask")
 
 
 def _refusal(work: str, settings: set[str]) -> ConfigurationError:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
-from typer import Context, Option
+from typer import Option
 
 from lg_learning.errors import InvalidInputError
 
 _KEYWORDS = re.compile(
-    r"\b(allow_personal|attribute_all|scope_id|project_id|date_order|include_erased|user_id|max_\w+)\b"
-    r"|(?<=needs |. and )agent\b|(?<=name its )encoding\b|^approve\b"
+    r"\b(allow_personal|attribute_all|scope_id|project_id|date_order|include_erased|user_id)\b"
+    r"|(?<=needs |. and )agent\b|^approve\b"
 )
 
 Storage = Annotated[
@@ -54,17 +54,6 @@ BaseUrl = Annotated[
 ]
 
 
-def hand_down(ctx: Context, **given: object) -> bool:
-    """If a subcommand follows, pass it the shared options that came before its name, and say so."""
-    if not ctx.invoked_subcommand:
-        return False
-    for name in ctx.params:
-        if name not in given and getattr(ctx.get_parameter_source(name), "name", "") == "COMMANDLINE":
-            ctx.fail(f"--{name.replace('_', '-')} does not go before {ctx.invoked_subcommand}.")
-    ctx.default_map = {ctx.invoked_subcommand: {name: value for name, value in given.items() if value}}
-    return True
-
-
 @contextmanager
 def as_flags() -> Iterator[None]:
     """A refusal names Python's keywords, which here are flags."""
@@ -74,5 +63,5 @@ def as_flags() -> Iterator[None]:
         raise type(error)(flagged(str(error))) from error
 
 
-def flagged(message: str) -> str:
-    return _KEYWORDS.sub(lambda found: f"--{found[0].replace('_', '-')}", message)
+def flagged(message: str, keywords: re.Pattern[str] = _KEYWORDS) -> str:
+    return keywords.sub(lambda found: f"--{found[0].replace('_', '-')}", message)

@@ -1,52 +1,33 @@
 """What commands print. Stored text is never read as markup, and cannot steer the terminal."""
 
+import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 from datetime import datetime
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from lg_learning.showable import excerpt
+from lg_learning.display.words import one_line
+from lg_learning.records import Record
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.text import Text
 
-    from lg_learning.records import Record
-
-# Control characters, and those that turn the direction of text.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PIPED_WIDTH = 1000
-SHORT_ID = 8
-
-
-def safe(value: object, limit: int | None = None) -> str:
-    """On one line, and no longer than `limit`."""
-    text = " ".join(str(value).split())
-    return spelt_out(excerpt(text, limit) if limit else text)
-
-
-def spelt_out(text: str) -> str:
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def text(value: object, style: str = "", limit: int | None = None) -> "Text":
     from rich.text import Text
 
-    return Text(safe(value, limit), style)
-
-
-def say(*lines: object) -> None:
-    """Print the lines that are text, so that one can be written as `condition and "text"`."""
-    for line in lines:
-        if isinstance(line, str):
-            print(safe(line))
+    return Text(one_line(value, limit), style)
 
 
 def note(line: str) -> None:
-    print(safe(line), file=sys.stderr)
+    print(one_line(line), file=sys.stderr)
 
 
 def show(renderable: "RenderableType") -> None:
@@ -62,8 +43,8 @@ def _piped() -> bool:
     return not (sys.stdout.isatty() or "COLUMNS" in os.environ)
 
 
-def table(heads: Sequence[str], rows: Iterable[Sequence[object]], *, wide: str = "", empty: str = "") -> None:
-    """The `wide` column holds prose. The others are cut short."""
+def table(heads: Sequence[str], rows: Iterable[Sequence[object]], wide: str) -> None:
+    """All columns but the `wide` one are cut short."""
     from rich import box
     from rich.table import Column, Table
 
@@ -82,35 +63,37 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], *, wide: str =
         grid.add_row(
             *(text("" if cell is None else cell, "", n) for cell, n in zip(row, limits, strict=True))
         )
-    if grid.row_count:
-        show(grid)
-    elif empty:
-        say(empty)
+    show(grid)
 
 
 def dump(value: Any) -> None:
-    import json
-
     import orjson
 
-    print(json.dumps(orjson.loads(orjson.dumps(value, default=str)), indent=2))
+    packed = orjson.dumps(value, default=_jsonable, option=orjson.OPT_PASSTHROUGH_DATACLASS)
+    print(json.dumps(orjson.loads(packed), indent=2))  # As ASCII, which cannot steer a terminal either.
 
 
-def record_json(record: "Record") -> dict[str, Any]:
+def _jsonable(value: Any) -> object:
+    if isinstance(value, Record):
+        return record_json(value)
+    return (
+        {each.name: getattr(value, each.name) for each in fields(value)}
+        if is_dataclass(value)
+        else str(value)
+    )
+
+
+def record_json(record: Record) -> dict[str, Any]:
     inner = ("key", "keywords", "meta", "threads", "first_id", "score")
     return {name: getattr(record, name) for name in (*record.__slots__, "shared") if name not in inner}
 
 
-def status_of(record: "Record") -> str:
-    return f"superseded by {record.superseded_by}" if record.superseded_by else record.status
+def short_id(trace_id: str | None) -> str:
+    return (trace_id or "")[:8]
 
 
 def when(moment: datetime | None) -> str:
     return f"{moment:%Y-%m-%d %H:%M}" if moment else ""
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @contextmanager
@@ -128,8 +111,6 @@ def progress(label: str) -> Iterator[Callable[..., None]]:
 
 
 def _logged(label: str) -> Callable[..., None]:
-    from time import monotonic
-
     last = monotonic()
 
     def report(done: int, total: int | None = None) -> None:

@@ -6,7 +6,8 @@ import orjson
 from rich.text import Text
 from rich.tree import Tree
 
-from lg_learning.cli.output import SHORT_ID, status_of, text, when
+from lg_learning.cli.facts import scope_of, status_of
+from lg_learning.cli.output import short_id, text, when
 from lg_learning.manage.records.all_stores import Catalog
 from lg_learning.records import Record
 from lg_learning.stores.declaration import describe, is_empty
@@ -51,22 +52,21 @@ def of_trace(trace: Trace, catalog: Catalog, limit: int | None) -> Tree:
 
 def of_record(record: Record, catalog: Catalog, limit: int | None) -> Tree:
     tree = Tree(_pair(f"Record {record.id}", record.text, None, "bold"))
-    audience = record.owner or {"user": record.user_id, "agent": record.agent}.get(record.reach)
     facts = {
         "store": record.store,
         "status": status_of(record),
-        "serves": record.owner or f"{record.reach} {audience or record.namespace or record.project}",
+        "serves": record.owner or "{} {}".format(*scope_of(record)),
         "origin": record.origin,
         "said": f"{when(record.at)} UTC",
         "until": record.until and f"{when(record.until)} UTC",
         "confidence": None if record.confidence is None else f"{record.confidence:.2f}",
-        "source traces": ", ".join(id[:SHORT_ID] for id in catalog.trace_ids(record)),
+        "source traces": ", ".join(map(short_id, catalog.trace_ids(record))),
     }
     _leaves(tree, facts, limit)
     fields = {name: describe(value) for name, value in record.data.items() if name != "text" and value}
     _leaves(_branch(tree, "Fields", []), fields, limit)
     sources = [
-        _pair(f"{each.message.role}, trace {each.trace_id[:SHORT_ID]}", each.message.text, limit)
+        _pair(f"{each.message.role}, trace {short_id(each.trace_id)}", each.message.text, limit)
         for each in catalog.sources(record)
     ]
     _branch(tree, "Source", sources)
@@ -90,7 +90,7 @@ def _leaves(tree: Tree, values: dict[str, Any], limit: int | None) -> None:
 
 
 def _branch(tree: Tree, title: str, leaves: list[Text]) -> Tree:
-    branch = tree.add(title, style="")
+    branch = tree.add(title)
     for leaf in leaves:
         branch.add(leaf)
     return branch

@@ -4,13 +4,16 @@ import logging
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import astuple
 from threading import Event, Thread
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from lg_learning.cli import output
-from lg_learning.cli.options import BaseUrl, Json, Machine, Model, Project, Provider, Storage
+from lg_learning.cli.command import Call, command
+from lg_learning.cli.options import BaseUrl, Model, Provider
+from lg_learning.display.words import counted
 from lg_learning.errors import ConfigurationError, LearningError
 
 if TYPE_CHECKING:
@@ -28,48 +31,42 @@ def _without_warnings() -> Iterator[None]:
         logger.setLevel(level)
 
 
+@command
 def doctor(
-    retry: Annotated[bool, Option("--retry", help="Queue the failed jobs again first.")] = False,
-    storage: Storage = None,
-    machine: Machine = None,
-    project: Project = None,
-    as_json: Json = False,
+    call: Call, retry: Annotated[bool, Option("--retry", help="Queue the failed jobs again first.")] = False
 ) -> None:
     """Check the storage, the embedder, the index and the queue."""
-    from lg_learning.cli.opening import open_machine
-
-    # The checks say the same as the warnings would.
-    with _without_warnings(), open_machine(storage, machine, project) as opened, output.progress("Checking"):
-        retried = opened.machine.retry_failed() if retry else 0
-        result = opened.machine.diagnose()
-    if as_json:
-        output.dump({"healthy": result.healthy, "retried": retried, **vars(result)})
-    else:
-        rows = ((check.name, check.state, check.detail) for check in result.checks)
-        output.table(("check", "state", "detail"), rows, wide="detail")
-        output.say(
-            *(f"Trace {job.trace_id}, after {job.attempts} calls: {job.cause}" for job in result.failed_jobs),
-            result.failed_jobs and "Queue them again with --retry.",
-            retry and f"Queued {output.count(retried, 'job')} again, for the app or a worker.",
-        )
+    call.enter_context(_without_warnings())  # The checks say the same as the warnings would.
+    machine = call.open().machine
+    with output.progress("Checking"):
+        retried = machine.retry_failed() if retry else 0
+        result = machine.diagnose()
+    call.json({"healthy": result.healthy, "retried": retried, **vars(result)})
+    call.table(("check", "state", "detail"), map(astuple, result.checks), wide="detail")
+    call.say(
+        *(f"Trace {job.trace_id}, after {job.attempts} calls: {job.cause}" for job in result.failed_jobs),
+        result.failed_jobs and "Queue them again with --retry.",
+        retry and f"Queued {counted(retried, 'job')} again, for the app or a worker.",
+    )
     if failed := [check for check in result.checks if check.state == "failed"]:
         raise LearningError(f"{failed[0].name}: {failed[0].detail}")
 
 
-def reindex(
-    storage: Storage = None, machine: Machine = None, project: Project = None, as_json: Json = False
-) -> None:
+@command
+def reindex(call: Call) -> None:
     """Make every vector anew, and rebuild Chroma from them."""
-    from lg_learning.cli.opening import open_machine
-
-    with open_machine(storage, machine, project) as opened, output.progress("Reindexing"):
-        opened.require("Reindexing", "embeddings", "chroma")
+    opened = call.open()
+    opened.require("Reindexing", "embeddings", "chroma")
+    with output.progress("Reindexing"):
         opened.machine.reindex()
-        index = opened.machine.status().index
-    output.dump(index) if as_json else output.say(f"Reindexed with {index['embedder']}.")
+    index = opened.machine.status().index
+    call.json(index)
+    call.say(f"Reindexed with {index['embedder']}.")
 
 
+@command
 def worker(
+    call: Call,
     once: Annotated[bool, Option("--once", help="Learn what is pending now, and exit.")] = False,
     timeout: Annotated[
         float | None, Option(min=0, metavar="SECONDS", help="With --once, the most time to take.")
@@ -77,37 +74,28 @@ def worker(
     model: Model = None,
     provider: Provider = None,
     base_url: BaseUrl = None,
-    storage: Storage = None,
-    machine: Machine = None,
-    project: Project = None,
-    as_json: Json = False,
 ) -> None:
     """Learn from what any process records, until stopped. Any number may run."""
-    if machine and model:
+    if call.machine_name and model:
         raise ConfigurationError("A worker uses the model of its --machine, so --model does not go with it.")
-    with _stop_signals() as stop:
-        from lg_learning.cli.opening import learner_model, open_machine
-        from lg_learning.settings import ExtractionConfig
+    stop = call.enter_context(_stop_signals())  # Before the slow imports, so that a signal in them counts.
+    from lg_learning.cli.opening import learner_model
+    from lg_learning.settings import ExtractionConfig
 
-        learner = learner_model(model, provider, base_url, ExtractionConfig.timeout)
-        with (
-            open_machine(storage, machine, project, create=not once, model=learner) as opened,
-            nullcontext() if machine else opened.while_apps_have_defaults("A worker", stop),
-        ):
-            its = opened.machine
-            if not stop.is_set():
-                output.note(
-                    f"Working on {its.summary()['storage']}; extraction: {its.summary()['extraction']}."
-                )
-                _drain(its, stop, timeout) if once else its.work(stop)
-            left = its.status().queue
-    if as_json:
-        output.dump(left)
-    else:
-        output.say(
-            f"Left: {left.pending:,} pending, {left.failed:,} failed.",
-            left.pending and not its.settings.model and "Extraction waits for a worker with a model.",
-        )
+    opened = call.open(
+        create=not once, model=learner_model(model, provider, base_url, ExtractionConfig.timeout)
+    )
+    machine = opened.machine
+    with nullcontext() if call.machine_name else opened.while_apps_have_defaults("A worker", stop):
+        if not stop.is_set():
+            output.note("Working on {storage}; extraction: {extraction}.".format_map(machine.summary()))
+            _drain(machine, stop, timeout) if once else machine.work(stop)
+        left = machine.status().queue
+    call.json(left)
+    call.say(
+        f"Left: {left.pending:,} pending, {left.failed:,} failed.",
+        left.pending and not machine.settings.model and "Extraction waits for a worker with a model.",
+    )
     if once and left.last_failure:
         raise LearningError(f"Some traces failed; see `lg-learning doctor`. {left.last_failure}")
 
@@ -131,9 +119,8 @@ def _stop_signals() -> Iterator[Event]:
     stop = Event()
 
     def handle(*_: object) -> None:
-        Thread(
-            target=stop.set
-        ).start()  # The handler may have cut in while this thread held the event's lock.
+        # On a thread, since the handler may have cut in while this one held the event's lock.
+        Thread(target=stop.set).start()
 
     former = {each: signal.signal(each, handle) for each in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -12,7 +12,10 @@ from lg_learning.machine import LearningMachine
 from lg_learning.records import Record
 
 T = TypeVar("T")
-Change = Literal["add", "edit", "approve", "reject", "retire", "restore", "delete", "score", "forget"]
+Change = Literal[
+    "add", "edit", "approve", "reject", "retire", "restore", "delete", "score", "explain", "forget"
+]
+"""To "explain" is to give a score a reason, which is text that gets stored."""
 Guard = Callable[[Change, Record | None], None]
 PAGE_SIZE = 50
 _LAST_PAGE = 10_000_000

@@ -1,6 +1,5 @@
 """The demo's result, for a terminal. Whatever a model or a tool wrote goes in as `Text`, never as markup."""
 
-import unicodedata
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +12,7 @@ from rich.text import Text
 
 from lg_learning.demo.result import DemoResult, Outcome, Round, Visit
 from lg_learning.demo.shop import FIRST_CUSTOMERS
+from lg_learning.display.words import one_line
 
 _MARKS: dict[Outcome, tuple[str, str]] = {
     "right": ("ok", "green"),
@@ -42,8 +42,7 @@ def _section(title: str, *parts: RenderableType) -> Iterator[RenderableType]:
 
 
 def _text(value: Any, style: str = "") -> Text:
-    """Control characters would drive the terminal."""
-    return Text("".join(" " if unicodedata.category(each) == "Cc" else each for each in str(value)), style)
+    return Text(one_line(value), style)
 
 
 def _introduction(result: DemoResult) -> Iterator[Text]:

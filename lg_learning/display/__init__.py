@@ -1,5 +1,1 @@
-"""Values as HTML, data frames and plots. Only the last two need the `notebook` extra."""
-
-from lg_learning.display.notebook import html
-
-__all__ = ["html"]
+"""Values as text, HTML, data frames and plots. Only the last two need the `notebook` extra."""

@@ -1,14 +1,17 @@
-"""Values in words. Everything here returns plain text, which the templates escape."""
+"""Values in words, for pages and terminals. All is plain text, which the templates escape."""
 
 import json
+import re
 from datetime import datetime
 from typing import Any
 
 from lg_learning import clock
 from lg_learning.records import LESSONS, TURNS, Record
-from lg_learning.stores.declaration import describe
+from lg_learning.showable import excerpt
 
 MISSING = "–"
+# Control characters, and those that turn the direction of text.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STORES = {
     "user_profile": ("Profile", "Profile"),
     "user_memory": ("Memory", "Memories"),
@@ -85,13 +88,11 @@ def plain(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def cell(value: Any) -> str:
-    """Any field of a schema, or of a value that has no view of its own."""
-    if value is None or isinstance(value, datetime):
-        return when(value)
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return f"{round(value, 4):,}" if isinstance(value, float) else describe(value)
+def one_line(value: object, limit: int | None = None) -> str:
+    """For a terminal, which stored text must not steer: control characters are spelt out."""
+    text = " ".join(str(value).split())
+    short = excerpt(text, limit) if limit else text
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), short)
 
 
-FILTERS = (cell, kind, label, origin, state, number, counted, score, percent, duration, when, plain)
+FILTERS = (kind, label, origin, state, number, counted, score, percent, duration, when, plain)

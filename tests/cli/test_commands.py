@@ -93,6 +93,33 @@ def test_a_bad_line_is_named_and_fails_the_command_but_the_rest_go_in(cli, machi
     assert machine.traces.list(user_id="bo")[0].started_at.month == 2
 
 
+def test_a_bad_lines_own_keys_are_not_shown_as_flags(cli):
+    logged = cli.run("import", "-", stdin=jsonl({"user_id": "ann", "max_tokens": 5}), code=1).stderr
+    assert "this has user_id, max_tokens." in logged
+
+
+def test_a_reward_added_to_the_log_is_reported(cli):
+    cli("import", "-", stdin=jsonl(chat("Hi", user_id="ann")))
+    assert "with a new reward: 1." in cli("import", "-", stdin=jsonl(chat("Hi", user_id="ann", reward=1)))
+
+
+def test_a_fact_past_its_end_is_not_called_active(cli, machine):
+    fact = machine.memories.add("Is in Oslo", user_id="noor", at="2024-01-01", until="2024-01-07")
+    assert cli("learn", "list").split()[-1] == "expired"
+    assert "status: expired" in cli("show", fact.id)
+
+
+def test_several_versions_of_a_record_are_deleted_together(cli, machine):
+    old = machine.memories.add("Lives in Ghent", user_id="ann")
+    cli("delete", old.id, machine.memories.update(old, "Lives in Porto").id)
+    assert machine.records.list(status=None) == []
+
+
+def test_the_report_shows_the_start_of_a_long_lesson_that_has_no_spaces(cli, machine):
+    machine.learnings.add("退款前先核对货币。" * 20)
+    assert "退款前先核对货币。" in cli("report")
+
+
 def test_an_export_can_be_piped_into_an_import(cli, make_machine, tmp_path):
     for project in ("shop", "bank"):
         make_machine(project=project).memories.add(f"Uses the {project}", user_id="ann")

@@ -10,7 +10,10 @@ import pytest
 from pydantic import BaseModel
 
 from lg_learning import LearnedKnowledgeConfig, LearningMachine, UserProfileConfig
+from lg_learning.cli.opening import open_machine
+from lg_learning.dashboard.app import create_app
 from tests.manage.support import chat, failing_chat, jsonl, rows
+from tests.ui.visitor import TOKEN, Visitor
 
 APP = """
 from lg_learning import LearningMachine
@@ -81,6 +84,17 @@ def test_editing_needs_the_apps_schema_and_importing_its_mask(cli, make_machine)
     assert "(mask)" in cli.run("import", "-", stdin=log, code=1).stderr
     cli("import", "-", *cli.app(make), stdin=log)
     assert app.traces.list()[0].input == "My badge is ***"
+
+
+def test_the_dashboard_stores_no_reason_that_the_apps_mask_has_not_seen(make_machine, storage):
+    app = make_machine(mask=lambda _, text: text.replace("X-9", "***"))
+    [trace] = app.remember(chat("Hi")["messages"], user_id="ann")
+    with open_machine(str(storage), None) as opened:
+        visitor = Visitor(create_app(opened.machine, TOKEN, opened.permit))
+        assert visitor.post("/trace", {"score": 0, "reason": "Badge X-9"}, id=trace.id).status == 409
+        assert app.traces.get(trace.id).reward is None
+        visitor.post("/trace", {"score": 0}, id=trace.id)
+    assert app.traces.get(trace.id).reward == 0
 
 
 def test_the_apps_only_agent_project_and_namespace_are_found(cli, make_machine):

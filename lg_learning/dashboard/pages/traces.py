@@ -58,7 +58,9 @@ def score() -> ResponseReturnValue:
     if value is None:
         raise InvalidInputError("A score is a number from 0 to 1.")
     permit("score")
-    machine().reward(value, trace_id=trace.id, reason=request.form.get("reason") or None)
+    if reason := request.form.get("reason") or None:
+        permit("explain")
+    machine().reward(value, trace_id=trace.id, reason=reason)
     flash(f"Scored this run {value:g}.")
     return redirect(here(), 303)
 
