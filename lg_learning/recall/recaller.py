@@ -138,7 +138,7 @@ class Recaller:
         known = [vector for each in texts if (vector := embedder.known(each)) is not None]
         if len(known) < len(texts) or embedder.space is None:
             return None
-        return [*map(float, embedder.space.above_baseline(np.array(known[1:]) @ known[0]))]
+        return [*map(float, embedder.space.above_baseline(np.vecdot(known[1:], known[0])))]
 
     def known_vector(self, text: str) -> tuple[str, bytes] | None:
         embedder = self._embedder

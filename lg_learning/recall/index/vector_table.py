@@ -52,5 +52,7 @@ class VectorTable:
             step = _BLOCK_ROWS if self._steps.dtype == np.int8 else count
             blocks = [slice(start, min(start + step, held)) for start in range(0, held, step)]
         for rows in blocks:
-            found[rows] = self._steps[rows].astype(np.float32, copy=False).dot(query) * self._scales[rows]
+            # Not `dot`: BLAS splits a large matrix among threads, and then waits for a free core.
+            steps = self._steps[rows].astype(np.float32, copy=False)
+            found[rows] = np.vecdot(steps, query) * self._scales[rows]
         return found

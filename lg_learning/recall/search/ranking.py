@@ -51,7 +51,7 @@ class Keywords:
         after = layout.after[home]
         around = np.array([home, after, layout.after[after], layout.before[home]])
         present.put(around + self._places * layout.index.size, 1)
-        return self._rarity.dot(present)  # type: ignore[no-any-return]
+        return np.einsum("t,tr->r", self._rarity, present)  # type: ignore[no-any-return]
 
 
 class Ranking:
