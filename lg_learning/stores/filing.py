@@ -107,7 +107,7 @@ def file_patch(tx: Session, store: Store, draft: Record, drop: Collection[str]) 
     """File a record in a keyed store, as a patch to the one that it names."""
     current, patched = _patched(tx, store, draft, drop)
     if current and _is_unchanged(store, draft, current, patched):
-        lifecycle.mark_turns(tx, store, draft, patched.stale_sources, "superseded")
+        lifecycle.mark_turns(tx, store, draft, patched.overruled, "superseded")
         if patched.stamps != current.meta.get("parts"):
             record_rows.change(
                 tx,
@@ -173,12 +173,14 @@ def save_patched(
     draft.key = natural_key(store, fill(store, draft, patched.data))
     if current is None:
         return record_rows.save(tx, draft)
+    # Each among its own threads, since a message id may come again in another.
+    lifecycle.mark_turns(tx, store, draft, patched.overruled, "superseded")
+    lifecycle.mark_turns(tx, store, replace(current, user_id=draft.user_id), patched.replaced, "superseded")
     draft.first_id, draft.at = current.lineage, max(draft.at, current.at)
     draft.threads = joined(current.threads, draft.threads, limit=None)
     draft.traces = joined(current.traces, draft.traces)
     record_rows.save(tx, draft)
     lifecycle.supersede(tx, store, current, draft, stale=())
-    lifecycle.mark_turns(tx, store, draft, patched.stale_sources, "superseded")
     return draft
 
 

@@ -21,7 +21,11 @@ def supersede(
 ) -> None:
     """`stale` are the messages that no longer hold: by default, all that only the old record rests on."""
     record_rows.change(tx, old, status="superseded", superseded_by=new.id)
-    mark_turns(tx, store, old, set(old.sources) - set(new.sources) if stale is None else stale, "superseded")
+    if stale is None:
+        # In another thread, the same id is another message.
+        apart = old.threads and new.threads and set(old.threads).isdisjoint(new.threads)
+        stale = old.sources if apart else set(old.sources) - set(new.sources)
+    mark_turns(tx, store, old, stale, "superseded")
 
 
 def latest(session: Session, record: Record) -> Record:

@@ -5,7 +5,7 @@ one, and so that replacing one part leaves the sources of the others alone.
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from lg_learning.stores.declaration import Data, describe, is_empty
@@ -32,8 +32,10 @@ class _Part:
 class Patched:
     data: Data
     stamps: dict[str, Stamp]
-    stale_sources: set[str]
-    """The messages whose word no longer holds."""
+    replaced: set[str] = field(default_factory=set)
+    """The same user's earlier messages whose word no longer holds."""
+    overruled: set[str] = field(default_factory=set)
+    """The patch's own messages, where they lost to something newer."""
     outdated: bool = False
     """Whether some of the patch lost to something newer."""
 
@@ -53,16 +55,16 @@ def _plain(value: Any) -> str:
 
 
 def _split(data: Data, *, whole_fields: bool = False) -> Iterator[tuple[str, _Part]]:
-    for field, value in data.items():
+    for name, value in data.items():
         if isinstance(value, list) and not whole_fields:
             for each in value:
-                yield f"{field}:{_plain(each)}", _Part(field, each, listed=True)
+                yield f"{name}:{_plain(each)}", _Part(name, each, listed=True)
         elif isinstance(value, dict) and not whole_fields:
             for entry, each in value.items():
                 if not is_empty(each):
-                    yield f"{field}.{_plain(entry)}", _Part(field, each, entry)
+                    yield f"{name}.{_plain(entry)}", _Part(name, each, entry)
         elif not is_empty(value):
-            yield field, _Part(field, value)
+            yield name, _Part(name, value)
 
 
 def _join(pieces: Iterable[_Part]) -> Data:
@@ -101,7 +103,7 @@ def patch(
     """
     held = dict(_split(data, whole_fields=whole_fields))
     offered = dict(_split(changes, whole_fields=whole_fields))
-    result = Patched({}, dict(stamps), set())
+    result = Patched({}, dict(stamps))
     for name in dict.fromkeys([*drop, *offered]):
         old, new, last = held.get(name), offered.get(name), stamps.get(name)
         if old and new and (old == new if exact else _plain(old.value) == _plain(new.value)):
@@ -112,9 +114,10 @@ def patch(
                 held[name] = new
         elif last and last["at"] > stamp["at"] and not outright:
             result.outdated = True
-            result.stale_sources.update(stamp["sources"] if new else ())
+            result.overruled.update(stamp["sources"] if new else ())
         else:
-            result.stale_sources.update(last["sources"] if last else ())
+            if last and last["user_id"] == stamp["user_id"]:
+                result.replaced.update(last["sources"])
             # A dropped part keeps its date, so that an older conversation cannot put it back.
             result.stamps[name] = stamp if new else {**stamp, "sources": []}
             if new:

@@ -88,7 +88,7 @@ def test_add_extends_a_list_and_update_sets_it(profile):
 @settings(derandomize=True, deadline=None)
 @given(st.permutations(range(5)), st.lists(st.sampled_from("abc"), min_size=5, max_size=5))
 def test_the_latest_statement_wins_in_any_order_of_arrival(order, cities):
-    held = patching.Patched({}, {}, set())
+    held = patching.Patched({}, {})
     for at in order:
         stamp = {"at": at, "sources": [str(at)], "user_id": "ann"}
         held = patching.patch(held.data, held.stamps, {"city": cities[at]}, stamp)
@@ -156,6 +156,37 @@ def test_patching_one_field_hides_only_that_fields_turn(make_machine):
 
     assert "Ghent" not in found(machine, "Ghent")
     assert machine.search("kayaker", user_id="ann")
+
+
+def test_where_each_thread_numbers_its_messages_from_one_only_the_replaced_turn_is_hidden(make_machine):
+    machine = make_machine(user_profile=UserProfileConfig(schema=Traveller))
+    for thread in ("Ghent", "Porto", "nurse", "teacher"):
+        say(machine, f"Just one word: {thread}", "1", thread_id=thread)
+
+    def told(store, thread, **fields):
+        return store.add(user_id="ann", thread_id=thread, sources=["1"], **fields)
+
+    for city in ("Ghent", "Porto"):
+        told(machine.profile, city, city=city)
+    machine.memories.supersede(
+        *(told(machine.memories, job, text=f"Is a {job}") for job in ("nurse", "teacher"))
+    )
+
+    turns = found(machine, "just one word")
+    assert [each for each in ("Ghent", "Porto", "nurse", "teacher") if f"word: {each}" in turns] == [
+        "Porto",
+        "teacher",
+    ]
+
+
+def test_replacing_another_users_part_of_a_shared_entity_hides_none_of_ones_own_turns(make_machine):
+    machine = make_machine(entity_memory=EntityMemoryConfig(namespace="crm"))
+    say(machine, "My kayak is red", "1")
+    machine.entities.add("Fernwick", kind="brewery", user_id="bo", sources=["1"])
+
+    machine.entities.add("Fernwick", kind="distillery", user_id="ann")
+
+    assert "kayak" in found(machine, "kayak")
 
 
 def test_deleting_a_fact_takes_its_exchange_and_summary_but_not_a_namesake_in_another_thread(machine):
