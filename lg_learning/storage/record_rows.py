@@ -45,7 +45,7 @@ _BY_KEY = Prepared(
 
 @cache
 def _by_ids(count: int) -> Prepared:
-    wanted = [bindparam(f"id{place}") for place in range(count)]
+    wanted = [bindparam(f"id{place}", type_=records.c.id.type) for place in range(count)]
     return Prepared(lambda _: select(*COLUMNS).where(records.c.id.in_(wanted)))
 
 

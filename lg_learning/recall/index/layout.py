@@ -62,7 +62,7 @@ class Layout:
     def users_own(self) -> Mask:
         """All but the assistant's turns."""
         speakers = [not data or speaker_of(data).is_user for data in self.index.speaker_codes]
-        return np.array(speakers)[self.columns.speaker]  # type: ignore[no-any-return]
+        return np.array(speakers)[self.columns.speaker]
 
     @cached_property
     def of_user(self) -> NDArray[np.float64]:

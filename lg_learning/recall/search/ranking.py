@@ -119,8 +119,8 @@ class Ranking:
         for periods in question.periods:
             bounds = np.array([[each.timestamp() for each in period] for period in periods])
             at = layout.columns.at
-            self.in_period = ((at >= bounds[:, :1]) & (at < bounds[:, 1:])).any(axis=0)
-            scores = scores + self.in_period * weights.IN_PERIOD
+            self.in_period = within = np.logical_or.reduce((at >= bounds[:, :1]) & (at < bounds[:, 1:]))
+            scores = scores + within * weights.IN_PERIOD
         return scores
 
     def _of_speakers(self) -> Scores:

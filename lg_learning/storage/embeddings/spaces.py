@@ -44,7 +44,8 @@ class Space:
 
     def above_baseline(self, cosines: NDArray[Any]) -> NDArray[Any]:
         """Rescaled so that, whatever the model, unrelated texts are at about 0 and equal ones at 1."""
-        return (cosines - self.baseline) / (1 - self.baseline)
+        rescaled: NDArray[Any] = (cosines - self.baseline) / (1 - self.baseline)
+        return rescaled
 
     def is_same_model(self, other: "Space") -> bool:
         if self.dimensions != other.dimensions or len(self.probes) != len(other.probes):
