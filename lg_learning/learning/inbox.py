@@ -84,14 +84,6 @@ class Inbox:
         if (since := self._failed_at.pop(who.owner, None)) is not None:
             self._worker.wait_for_rules(since, _SETTLE_SECONDS)
 
-    def paused(self, who: Identity) -> Trace | None:
-        """The thread's last run, if it was interrupted and has not been learned from."""
-        if who.thread_id is None:
-            return None
-        with self._db.read() as session:
-            waiting = (traces.c.status == "interrupted", traces.c.rules_due > clock.seconds())
-            return next(iter(trace_rows.in_thread(session, who, *waiting, limit=1)), None)
-
     def remember(self, conversations: Iterable[Trace], *, learn: bool = True) -> list[Trace]:
         """Store what is new in conversations held elsewhere, all or nothing, and return it.
 
