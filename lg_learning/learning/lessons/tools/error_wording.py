@@ -23,7 +23,7 @@ class Role(StrEnum):
     RULE = "r"
     """A limit, a format or an allowed value. It stays unless another failure contradicts it."""
     VALUE = "v"
-    """Any other number or name. It stays only if two owners met the same."""
+    """Any other number or word. It stays only if two owners met the same."""
     HIDDEN = "x"
     """An echo or a personal detail. Its text is not kept."""
 
@@ -59,6 +59,8 @@ _CODE = re.compile(
     r"(?:\A|\b(?:code|error|status|http)\W{1,4})([a-z]{0,5}[-_]?\d{1,3}|e(?:rr)?[-_]?\d{4})\b(?![-./:]\d)",
     re.I,
 )
+_NOUN = re.compile(r"\b(?:d(?:er|ie|as|e[mns])|k?ein\w*|\w+(?:ig|lich|isch)e[mnrs]?) $", re.I)
+"""What comes before a German noun, which has a capital and is no name."""
 _PHRASE_WORDS = 4
 
 
@@ -159,6 +161,8 @@ def _read(call: ToolCall, scrubber: Scrubber, said: str) -> ErrorWording:
             role = Role.RULE
         elif _flat(word) in passed or (_flat(word) in said and not word.islower()):
             role = Role.HIDDEN
+        elif word.istitle() and word.isalpha() and not is_ordinary(word) and not _NOUN.search(text, 0, start):
+            role = Role.HIDDEN  # It may be a person, of whom two users can both be told.
         else:
             role = Role.RULE if word.isalpha() and not word.istitle() else Role.VALUE
         if role != Role.HIDDEN:
