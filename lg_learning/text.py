@@ -26,6 +26,12 @@ _NO_TITLE = r"(?<!\b[DM]r\.)(?<!\bMs\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\bProf\.)(?<!\
 _SENTENCE = re.compile(rf"\S.*?(?:[.!?]{_NO_TITLE}(?=\s)|[。！？]|$)", re.MULTILINE)
 _MAX_WORD_CHARS = 80
 
+MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
 _FUNCTION_WORDS = """
     a about above after again all also am an and any anything are as at be because been before being below
     between both but by can can't cannot could couldn't did didn't do does doesn't doing don't down during

@@ -60,3 +60,10 @@ def test_what_two_users_have_in_common_is_still_their_own(machine, argument, for
     assert lesson.shared
     assert f"Give {argument} with its" in lesson.text
     assert own not in lesson.text
+
+
+def test_a_convention_outlives_one_of_the_users_who_taught_it(machine):
+    for user, number in (("ann", "7700900123"), ("bob", "7911123456")):
+        fix(machine, user, "mobile", number, f"+44{number}")
+    machine.forget(user_id="ann")
+    assert 'the prefix "+44"' in only_lesson(machine).text

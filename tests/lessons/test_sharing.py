@@ -108,6 +108,25 @@ def test_a_rejected_lesson_does_not_come_back_reworded_until_restored(machine):
     assert (seen_by(machine, "ann"), seen_by(machine, "bob")) == ([RULE], [])
 
 
+def test_a_distant_paraphrase_of_a_rejected_lesson_serves_nobody_until_approved(machine, monkeypatch):
+    paraphrase = "Confirm what currency the customer used prior to reimbursing them."
+    neighbour = "Check the delivery status of the order before issuing a refund."
+    machine.learnings.reject(reflect(machine, "ann", RULE).record.id)
+    scores = {(paraphrase, RULE): 0.63, (neighbour, RULE): 0.84}  # As the default embedder gives them.
+    monkeypatch.setattr(
+        machine._parts.recaller,
+        "similarity",
+        lambda text, others: [scores.get((text, each), 0) for each in others],
+    )
+    taught = [reflect(machine, user, paraphrase) for user in ("ann", "bob", "bob", "cy")]
+    assert {each.outcome for each in taught} == {"pending"}
+    assert len(machine.learnings.review()) == 3
+    assert reflect(machine, "bob", neighbour).outcome == "added"
+    assert (seen_by(machine, "bob"), seen_by(machine, "dee")) == ([neighbour], [])
+    machine.learnings.approve(taught[0].record.id)
+    assert seen_by(machine, "dee") == [paraphrase]
+
+
 def test_an_owners_lesson_is_refined_as_a_new_version(machine):
     first = reflect(machine, "ann", RULE).record
     second = reflect(machine, "ann", "Refund in the currency that was paid.", refines=first.id).record

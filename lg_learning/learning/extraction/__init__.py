@@ -1,1 +1,1 @@
-"""One model call for all stores and the judge, and the checks on what it proposes."""
+"""One model `call` for several runs, then the `checks`, then `merging` and `review`. See `extractor`."""

@@ -13,6 +13,7 @@ from lg_learning.learning.extraction.call.transcript import Transcript, clip, de
 from lg_learning.learning.extraction.checks.facts import Fact, Reader
 from lg_learning.learning.extraction.checks.fields import is_profile
 from lg_learning.learning.extraction.checks.hearsay import RunWords
+from lg_learning.learning.extraction.checks.speech import last_question
 from lg_learning.learning.extraction.merging import Merger
 from lg_learning.learning.extraction.review import Review
 from lg_learning.learning.extraction.target import Target
@@ -25,7 +26,6 @@ from lg_learning.storage.schema import traces as trace_table
 from lg_learning.storage.session import Session
 from lg_learning.stores.changes import Applied
 from lg_learning.stores.declaration import LearningMode, Store, describe
-from lg_learning.text import sentences
 from lg_learning.trace import Message, Trace
 
 if TYPE_CHECKING:
@@ -187,9 +187,7 @@ class Batch:
                 -Wording(lesson.text).share_in(said.stems),
             ),
         )
-        self._known.add(
-            dict(self._extractor.engine.stores), ranked[:6], said, min(300 + conversation_chars, 1500)
-        )
+        self._known.add(self._extractor.engine.stores, ranked[:6], said, min(300 + conversation_chars, 1500))
 
     def proposal(self, items: Sequence[tuple[Section, Item]]) -> Proposal:
         extractor, target = self._extractor, self._target
@@ -254,7 +252,6 @@ def _question_before(session: Session, trace: Trace) -> Message | None:
     except StorageError:  # A corrupt neighbour is not this trace's failure.
         return None
     for last in (_without_forgotten(session, earlier[0]).messages if earlier else [])[-1:]:
-        questions = [each for each in sentences(last.text[-2000:]) if each.endswith(("?", "？"))]
-        if last.role == "assistant" and questions:
-            return replace(last, text=clip(questions[-1], 200))
+        if question := last_question(replace(last, text=last.text[-2000:])):
+            return replace(last, text=clip(question, 200))
     return None

@@ -4,7 +4,7 @@ The modules that do the work are imported on first use: a machine that only mana
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -29,25 +29,19 @@ _LIVE = Target()
 _CUT = "The learner's answer was cut short."
 
 
+@dataclass(eq=False, repr=False)
 class Extractor:
-    def __init__(
-        self,
-        settings: Settings,
-        db: Database,
-        engine: Engine,
-        recaller: Recaller,
-        teacher: Teacher,
-        faults: Faults,
-        masker: Masker,
-    ) -> None:
-        self.settings = settings
-        self.db = db
-        self.engine = engine
-        self.recaller = recaller
-        self.teacher = teacher
-        self.faults = faults
-        self.masker = masker
-        self.caller = Caller(settings, db, masker)
+    settings: Settings
+    db: Database
+    engine: Engine
+    recaller: Recaller
+    teacher: Teacher
+    faults: Faults
+    masker: Masker
+    keep_usage: bool = True
+
+    def __post_init__(self) -> None:
+        self.caller = Caller(self.settings, self.db, self.masker, keep_usage=self.keep_usage)
 
     @property
     def ready(self) -> bool:
@@ -60,10 +54,7 @@ class Extractor:
     def for_mining(self, model: Any, *, keep_usage: bool) -> "Extractor":
         """Another extractor on the same stores, with a count of its own and perhaps another model."""
         settings = replace(self.settings, model=model or self.caller.model())
-        other = Extractor(
-            settings, self.db, self.engine, self.recaller, self.teacher, self.faults, self.masker
-        )
-        other.caller = Caller(settings, self.db, self.masker, keep_usage=keep_usage)
+        other = replace(self, settings=settings, keep_usage=keep_usage)
         other.caller.model()  # A model that cannot be set up fails now, before any work.
         return other
 

@@ -13,7 +13,7 @@ from lg_learning.learning.language import sameness
 from lg_learning.learning.language import vocabulary as words
 from lg_learning.learning.language.wording import Wording
 from lg_learning.learning.lessons.teacher import Teacher
-from lg_learning.learning.lessons.written import learner as written
+from lg_learning.learning.lessons.written import learner
 from lg_learning.records import LESSONS, Origin, Reach, Record
 from lg_learning.storage import record_rows, trace_rows
 from lg_learning.storage.schema import traces as trace_table
@@ -38,7 +38,7 @@ class Draft:
     store: Store
     data: Data
     trace: Trace
-    prepared: written.Draft | None = None
+    prepared: learner.Draft | None = None
     same_as: int | None = None
     refines: int | None = None
     unconditional: bool = False

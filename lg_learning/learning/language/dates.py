@@ -8,12 +8,10 @@ import regex
 from dateutil import parser
 
 from lg_learning.learning.language.vocabulary import NUMBERS, phrases
+from lg_learning.text import MONTHS, WEEKDAYS
 
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_MONTH = (
-    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|(?-i:May)|june?|july?|aug(?:ust)?"
-    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
-)
+_SPELLINGS = dict.fromkeys([*MONTHS, "sept", *(month[:3] for month in MONTHS)])
+_MONTH = f"(?:{'|'.join(_SPELLINGS)})".replace("may", "(?-i:May)")
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _WRITTEN = regex.compile(
     rf"(?<!\d)\d{{4}}[-年]\d\d?[-月]\d\d?(?!\d)日?"
@@ -30,7 +28,7 @@ _NEAR_DAYS = {
 }
 _COUNT = rf"(?P<count>\d{{1,3}}|an?|one|{'|'.join(NUMBERS)}) (?P<unit>day|week)s?"
 _COUNTED = regex.compile(rf"\bin {_COUNT}\b|\b{_COUNT} (?P<ago>ago)\b", regex.IGNORECASE)
-_WEEKDAY = regex.compile(rf"(?<!(?:every|each) )\b(?:{'|'.join(_WEEKDAYS)})\b", regex.IGNORECASE)
+_WEEKDAY = regex.compile(rf"(?<!(?:every|each) )\b(?:{'|'.join(WEEKDAYS)})\b", regex.IGNORECASE)
 _UNTIL = regex.compile(r"\b(?:until|till|through) (?:this |next |the )?(.+)", regex.IGNORECASE)
 _VAGUE = phrases(
     r"""(?:next|last|this|coming)_\w+ ago just recently since until till weekend days? weeks? months? years?
@@ -54,7 +52,7 @@ def _written(text: str, said: date) -> list[date]:
 
 
 def _coming(weekday: str, said: date) -> date:
-    return said + timedelta((_WEEKDAYS.index(weekday.lower()) - said.weekday()) % 7)
+    return said + timedelta((WEEKDAYS.index(weekday.lower()) - said.weekday()) % 7)
 
 
 def anchored(text: str, said: date) -> str:

@@ -1,6 +1,6 @@
 """Word lists that tell a capitalised ordinary word from a name."""
 
-from lg_learning.text import word_set
+from lg_learning.text import MONTHS, WEEKDAYS, word_set
 
 ORDINARY = word_set("""
 mr mrs ms mx miss dr prof
@@ -27,8 +27,7 @@ state status stop store submit such suggest summarise summarize support sure sys
 test text than thank that the their then there these they this those ticket time to too tool total track
 transfer translate treat true try type unable unauthorized unit unknown unless until up update upload use
 user validate validation value verify wait warn warning was we were what when whenever where whether which
-while who why will with without write yes you your zone monday tuesday wednesday thursday friday saturday
-sunday january february march april may june july august september october november december christmas
+while who why will with without write yes you your zone christmas
 easter black north south east west eastern western central pacific english french german spanish italian
 portuguese dutch chinese japanese korean arabic swedish european american british united states kingdom
 europe asia africa america canada mexico brazil france germany spain italy china japan india australia euro
@@ -36,6 +35,7 @@ euros dollar dollars celsius fahrenheit unix unicode markdown python javascript 
 apple github gitlab slack stripe paypal visa mastercard salesforce jira zendesk shopify excel postgres linux
 windows android docker kubernetes chrome maps drive sheets calendar cloud
 """)
+ORDINARY |= {*MONTHS, *WEEKDAYS}
 # German gives every noun a capital, so that two words in a row have the look of a name.
 ORDINARY |= word_set("""
 der die das dem den ein eine einen kein keine keinen bitte ihr ihre diese dieser dieses nur es sie

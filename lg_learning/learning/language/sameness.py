@@ -1,15 +1,16 @@
 """How a new fact stands to a known one. It goes by words: embeddings put "cats" next to "dogs"."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
 import regex
 
-from lg_learning.learning.extraction.checks.claims import Similarity
 from lg_learning.learning.language import dates
 from lg_learning.learning.language import vocabulary as words
 from lg_learning.learning.language.wording import Wording, among, label_of
 
+Similarity = Callable[[str, str], float | None]
 _ROLE = regex.compile(r"(?i)\b(?:is|am|'m|work\w* as|became|now) (?:now )?an? ")
 _RELATED, _CLOSE = 0.25, 0.6
 

@@ -1,1 +1,1 @@
-"""Lessons: what teaches them, who sees them, and whether they help. `teacher.py` is the way in."""
+"""Lessons: learned from `tools` or `written`, spread by `sharing`, judged by `evidence`. See `teacher`."""

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from lg_learning.errors import StorageError
+from lg_learning.learning.language.values import digest
 from lg_learning.storage import trace_rows
 from lg_learning.storage.schema import traces
 from lg_learning.storage.session import Prepared, Session
@@ -21,6 +22,11 @@ _EARLIER = Prepared(
     lambda _: _THREAD.where(traces.c.seq < _OWN_SEQ).order_by(traces.c.seq.desc()).limit(_REACH)
 )
 _LATER = Prepared(lambda _: _THREAD.where(traces.c.seq > _OWN_SEQ).order_by(traces.c.seq).limit(_REACH))
+
+
+def unit_of(trace: Trace) -> str:
+    """What counts once as evidence: a thread, or a run that has none."""
+    return digest(trace.project, trace.agent, trace.identity.owner, trace.thread_id or f"run {trace.id}")
 
 
 def around(session: Session, trace: Trace) -> list[Trace]:

@@ -1,28 +1,23 @@
 """The one way in for everything that teaches, scores or erases a lesson."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from sqlalchemy import exists, func, select
+from sqlalchemy import exists, select
 
 from lg_learning.faults import Faults
-from lg_learning.identity import Identity
 from lg_learning.learning.lessons.evidence import confidence, ledger, scores, tool_counts
 from lg_learning.learning.lessons.evidence.outcomes import Evidence, LessonTools
 from lg_learning.learning.lessons.evidence.tool_schemas import ToolSchemas
 from lg_learning.learning.lessons.sharing import removal, sightings
 from lg_learning.learning.lessons.sharing.shelf import Shelf, standing
 from lg_learning.learning.lessons.tools.learner import ToolLessons
-from lg_learning.learning.lessons.written import learner as written
-from lg_learning.learning.lessons.written.learner import Draft, Source, WrittenLessons
-from lg_learning.records import LESSONS, Origin
+from lg_learning.learning.lessons.written.learner import WrittenLessons
+from lg_learning.records import LESSONS
 from lg_learning.settings import Settings
 from lg_learning.storage import lesson_schema, record_rows, schema
 from lg_learning.storage.database import Database
 from lg_learning.storage.session import Session
-from lg_learning.stores.changes import Applied
-from lg_learning.stores.declaration import Data
 from lg_learning.stores.engine import Engine
 from lg_learning.trace import RewardSource, Trace
 
@@ -45,13 +40,12 @@ class Teacher:
         masker: "Masker",
     ) -> None:
         self._settings = settings
-        self._db = db
-        self._recaller = recaller
         self._faults = faults
         self._masker = masker
         self._on = LESSONS in engine.stores
         self.shelf = Shelf(settings, engine)
-        self.written = WrittenLessons(self.shelf)
+        self.written = WrittenLessons(self.shelf, db, recaller)
+        self.prepare, self.teach = self.written.prepare, self.written.teach
         self._tool_lessons = ToolLessons(self.shelf)
         self._lesson_tools = LessonTools()
         self._tool_schemas = ToolSchemas(self.shelf)
@@ -83,7 +77,7 @@ class Teacher:
         evidence = Evidence(tx, project)
         with_calls = tool_counts.add(tx, project, traces)
         if self._on:
-            self._tool_schemas.check(tx, list(traces))
+            self._tool_schemas.check(tx, traces)
             # Lessons first, so that the evidence is entered for records that no longer change.
             met = [self._tool_lessons.learn(tx, trace) for trace in with_calls]
             for trace, kinds in zip(with_calls, met, strict=True):
@@ -122,40 +116,13 @@ class Teacher:
     def _reason(self, reason: str | None) -> str | None:
         return self._masker.text(reason)[: scores.MAX_REASON_CHARS] if reason else None
 
-    def prepare(self, draft: Data, who: Identity) -> Draft:
-        """Check a lesson and find those like it. This may embed, so call it outside a transaction."""
-        data = self.shelf.engine.checked(self.shelf.store, draft, required=self.shelf.store.required)
-        if who.owner is None:
-            return Draft(data, who)
-        with self._db.read() as session:
-            others, newest = written.candidates(session, self.shelf, data["text"], who)
-        return Draft(data, who, written.compare(data, others, self._recaller), newest)
-
-    def teach(
-        self,
-        tx: Session,
-        prepared: Draft,
-        *,
-        origin: Origin,
-        trace: Trace | None = None,
-        same_as: int | None = None,
-        refines: int | None = None,
-    ) -> Applied | None:
-        """File a written lesson.
-
-        Returns `None` if nobody could own it, or if another owner's like it was rejected.
-        """
-        if trace and prepared.who.trace_id != trace.id:
-            prepared = replace(prepared, who=replace(prepared.who, trace_id=trace.id))
-        return self.written.teach(tx, prepared, Source(origin, trace), same_as, refines)
-
     def forget(self, tx: Session, owner: str) -> dict[str, int]:
         """Erase an owner's part in all lessons, and the lessons that rest on nobody else."""
         project, records, seen = self._settings.project, schema.records, lesson_schema.sightings
         theirs = (seen.c.project == project, seen.c.owner == owner)
         taught = set(tx.run(select(seen.c.lesson).where(*theirs)).scalars())
         count = sightings.remove(tx, *theirs)
-        private = select(func.coalesce(records.c.first_id, records.c.id)).where(
+        private = select(record_rows.LINEAGE).where(
             records.c.project == project, records.c.store == LESSONS, records.c.owner == owner
         )
         doomed, staying = set(tx.run(private).scalars()), []

@@ -114,8 +114,9 @@ class Caller:
         now, config = clock.seconds(), self._config
         if not self._keep_usage:
             return None
-        with self._db.write() as tx:
-            if config.daily_calls or config.daily_tokens:
+        budgeted = config.daily_calls or config.daily_tokens
+        with self._db.write() if budgeted else self._db.append() as tx:  # Only a budget needs the write lock.
+            if budgeted:
                 midnight = now - now % _DAY
                 tokens = func.coalesce(func.sum(usage.c.input_tokens + usage.c.output_tokens), 0)
                 today = (usage.c.project == self._settings.project, usage.c.at >= midnight)
@@ -140,7 +141,7 @@ class Caller:
                 "output_tokens": received,
                 "failed": int(failed),
             }
-            with self._db.write() as tx:
+            with self._db.append() as tx:
                 tx.run(update(usage).where(usage.c.id == row).values(cost))
 
 

@@ -102,12 +102,9 @@ def free_name(name: str, taken: Collection[str]) -> str:
 
 def store_section(store: Store, *, instructions: str = "", omit: Collection[str] = ()) -> Section:
     fields = [name for name in fields_of(store).names if name not in store.internal and name not in omit]
-    notes = {
-        "user": ("message", "quote", "replaces"),
-        "world": ("message", "quote", "replaces"),
-        "conversation": (),
-        "agent": ("run", "replaces"),
-    }[store.subject] + (("until",) if store.key is None and store.subject in ("user", "world") else ())
+    notes = ["run", "replaces"] if store.subject == "agent" else []
+    if store.quotes_user:
+        notes = ["message", "quote", "replaces", *(["until"] if store.key is None else [])]
     named = {note: free_name(note, fields) for note in notes}
     return Section(store.name, f"{store.instructions} {instructions}".strip(), named, store, fields)
 

@@ -1,6 +1,6 @@
 """The few existing records that new turns may touch, under small numbers that only one call knows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
@@ -48,7 +48,7 @@ class Known:
             summaries.append(f"{name} so far: {clip(quoted(without_empty(record.data)), _SUMMARY_CHARS)}")
         return "\n".join([*self._lines, *summaries])
 
-    def add(self, stores: dict[str, Store], found: Iterable[Record], said: Wording, room: int) -> None:
+    def add(self, stores: Mapping[str, Store], found: Iterable[Record], said: Wording, room: int) -> None:
         """Show the records, best first, until about `room` characters are used."""
         for record in found:
             self.records.append(record)

@@ -4,7 +4,7 @@ Words alone cannot tell an honest paraphrase from an invention. So where the mod
 the user's, the user's own words are kept in its place: nothing is invented, and no fact is lost.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import regex
@@ -12,9 +12,9 @@ import regex
 from lg_learning.learning.extraction.checks.speech import Clause, Speech
 from lg_learning.learning.language import dates
 from lg_learning.learning.language import vocabulary as words
+from lg_learning.learning.language.sameness import Similarity
 from lg_learning.learning.language.wording import Wording, among, pooled
 
-Similarity = Callable[[str, str], float | None]
 UNRELATED = 0.2
 """Under this cosine similarity, two English sentences have nothing to do with each other."""
 MAX_VERBATIM = 300

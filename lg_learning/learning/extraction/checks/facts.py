@@ -10,11 +10,11 @@ from lg_learning.identity import Identity
 from lg_learning.learning.extraction.call.form import Item, valid_part
 from lg_learning.learning.extraction.call.known import Entry, Known
 from lg_learning.learning.extraction.call.transcript import Transcript
-from lg_learning.learning.extraction.checks import fields as checks
-from lg_learning.learning.extraction.checks.claims import Similarity
+from lg_learning.learning.extraction.checks import fields
 from lg_learning.learning.extraction.checks.speech import Clause, Speech
 from lg_learning.learning.extraction.checks.summaries import Summaries
 from lg_learning.learning.language import dates, sameness
+from lg_learning.learning.language.sameness import Similarity
 from lg_learning.learning.language.wording import Wording
 from lg_learning.records import Record
 from lg_learning.stores.declaration import Data, Store, describe
@@ -90,7 +90,7 @@ class Reader:
         if twin := self._twin(store, item):
             found = _repeated(twin, quote, self.speech.names)
         else:
-            found = checks.check(store, item.data, self.speech, quote, self._similarity)
+            found = fields.check(store, item.data, self.speech, quote, self._similarity)
         data = valid_part(store, found.data) if found else {}
         if store.key is not None and not data:  # It may still say that a part no longer holds.
             data = {name: item.data[name] for name in store.key if name in item.data}
@@ -142,7 +142,7 @@ class Reader:
         return replace(self._who, trace_id=self._transcript.trace_of(message).id)
 
 
-def _repeated(known: Record, quote: list[Clause], names: frozenset[str]) -> checks.Grounded | None:
+def _repeated(known: Record, quote: list[Clause], names: frozenset[str]) -> fields.Grounded | None:
     """A model may tell that other words say a known thing again, if the user stated some of it."""
     text = Wording(known.text)
     content = text.content - names or text.stems
@@ -151,5 +151,5 @@ def _repeated(known: Record, quote: list[Clause], names: frozenset[str]) -> chec
         person = clause.other_person(content)
         agrees = clause.wording.negative == text.negative or clause.denies(content) == text.negative
         if clause.stated and told and agrees and not (person and person.missing_from(text.pool)):
-            return checks.Grounded(known.data, [clause])
+            return fields.Grounded(known.data, [clause])
     return None

@@ -7,11 +7,12 @@ from typing import Any
 import regex
 
 from lg_learning.learning.extraction.call.form import fields_of
-from lg_learning.learning.extraction.checks.claims import Similarity, cover, no_similarity, supported
+from lg_learning.learning.extraction.checks.claims import cover, no_similarity, supported
 from lg_learning.learning.extraction.checks.speech import Clause, Speech
 from lg_learning.learning.language import dates
 from lg_learning.learning.language import vocabulary as words
 from lg_learning.learning.language.names import is_ordinary
+from lg_learning.learning.language.sameness import Similarity
 from lg_learning.learning.language.wording import Wording, among, label_of, pooled
 from lg_learning.stores.declaration import Data, Store, describe, is_empty, without_empty
 from lg_learning.trace import Message
@@ -32,7 +33,7 @@ class Grounded:
 
 def grounded(store: Store, data: Data, messages: Sequence[Message]) -> tuple[Data, list[str]]:
     """The fields of an agent's save that the user's messages support, and the ids of those messages."""
-    if store.subject not in ("user", "world"):
+    if not store.quotes_user:
         return data, [message.id for message in messages]
     found = check(store, data, Speech(messages))
     return (found.data, found.sources) if found else ({}, [])

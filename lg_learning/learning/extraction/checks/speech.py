@@ -134,6 +134,12 @@ def _statement_start(clause: str, sentence: Wording, *, asking: bool) -> int:
     return statement.start()
 
 
+def last_question(message: Message) -> str:
+    """The last thing that an assistant's message asks, if anything."""
+    said = sentences(message.text) if message.role == "assistant" else []
+    return next((each for each in reversed(said) if each.endswith(_QUESTION)), "")
+
+
 class Speech:
     def __init__(self, messages: Sequence[Message], known: Sequence[str] = (), names: str = "") -> None:
         """`known` are the texts of records that the learner saw. `names` is what the user is called."""
@@ -142,8 +148,7 @@ class Speech:
         for message in messages:
             if message.role == "user":
                 self.clauses += _clauses(message, question)
-            asked = [each for each in sentences(message.text) if each.endswith(_QUESTION)]
-            question = Wording(asked[-1] if asked and message.role == "assistant" else "")
+            question = Wording(last_question(message))
         self.stated = [clause for clause in self.clauses if clause.stated]
         self.pool = pooled(clause.wording for clause in self.clauses)
         self.known = pooled(map(Wording, known))

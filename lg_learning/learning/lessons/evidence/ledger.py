@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Table, bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, update
 
-from lg_learning.learning.language.values import digest
+from lg_learning.learning.lessons.conversations import unit_of
 from lg_learning.learning.lessons.evidence.statistics import Tally
-from lg_learning.storage.lesson_schema import evidence, tallies, units
-from lg_learning.storage.session import Prepared, Session, upsert
+from lg_learning.storage.lesson_schema import evidence, saving, tallies, units
+from lg_learning.storage.session import Prepared, Session
 from lg_learning.trace import Trace
 
 AGENT = 0
@@ -35,31 +35,11 @@ class Entry(NamedTuple):
     source: str
 
 
-def unit_of(trace: Trace) -> str:
-    """What counts once as evidence: a thread, or a run that has none."""
-    return digest(trace.project, trace.agent, trace.identity.owner, trace.thread_id or f"run {trace.id}")
-
-
 def agent_arm(agent: str) -> str:
     return f"agent:{agent}"
 
 
-def _upsert(table: Table, *, adding: tuple[str, ...] = ()) -> Prepared:
-    changes: dict[str, Any] = {
-        column.name: column + bindparam(column.name) if column.name in adding else bindparam(column.name)
-        for column in table.c
-        if not column.primary_key
-    }
-    return Prepared(
-        lambda dialect: (
-            upsert(table, dialect)
-            .values({column.name: bindparam(column.name) for column in table.c})
-            .on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
-        )
-    )
-
-
-_SAVE_EVIDENCE, _SAVE_UNIT, _ADD_TALLY = _upsert(evidence), _upsert(units), _upsert(tallies, adding=_SUMS)
+_SAVE_EVIDENCE, _SAVE_UNIT, _ADD_TALLY = saving(evidence), saving(units), saving(tallies, adding=_SUMS)
 _OF_TRACE = Prepared(
     lambda _: select(*evidence.c["lesson", "arm", "outcome", "source"]).where(
         evidence.c.trace_id == bindparam("id")

@@ -7,7 +7,7 @@ import orjson
 from sqlalchemy import ColumnElement, bindparam, delete, select
 
 from lg_learning.learning.lessons import failures
-from lg_learning.storage.lesson_schema import tool_counts, tool_days
+from lg_learning.storage.lesson_schema import saving, tool_counts, tool_days
 from lg_learning.storage.session import Prepared, Session, upsert
 from lg_learning.trace import Trace
 
@@ -22,16 +22,7 @@ _NOTE = Prepared(
         .returning(tool_counts.c.day)
     )
 )
-_ADD = Prepared(
-    lambda dialect: (
-        upsert(tool_days, dialect)
-        .values({column.name: bindparam(column.name) for column in tool_days.c})
-        .on_conflict_do_update(
-            index_elements=list(tool_days.primary_key),
-            set_={name: tool_days.c[name] + bindparam(name) for name in ("calls", "errors")},
-        )
-    )
-)
+_ADD = saving(tool_days, adding=("calls", "errors"))
 
 
 def add(tx: Session, project: str, batch: Sequence[Trace]) -> list[Trace]:
@@ -54,16 +45,19 @@ def add(tx: Session, project: str, batch: Sequence[Trace]) -> list[Trace]:
 
 def remove(tx: Session, project: str, where: ColumnElement[bool]) -> None:
     ours = (tool_counts.c.project == project, where)
-    rows = tx.run(select(tool_counts.c.day, tool_counts.c.counts).where(*ours))
-    _add_days(tx, project, ((day, orjson.loads(counts)) for day, counts in rows), -1)
+    _add_days(tx, project, _stored(tx, *ours), -1)
     tx.run(delete(tool_counts).where(*ours))
     tx.run(delete(tool_days).where(tool_days.c.project == project, tool_days.c.calls <= 0))
 
 
 def recount(tx: Session, project: str) -> None:
     tx.run(delete(tool_days).where(tool_days.c.project == project))
-    rows = tx.run(select(tool_counts.c.day, tool_counts.c.counts).where(tool_counts.c.project == project))
-    _add_days(tx, project, ((day, orjson.loads(counts)) for day, counts in rows), 1)
+    _add_days(tx, project, _stored(tx, tool_counts.c.project == project), 1)
+
+
+def _stored(session: Session, *where: ColumnElement[bool]) -> Iterable[tuple[int, _Counts]]:
+    rows = session.run(select(tool_counts.c.day, tool_counts.c.counts).where(*where))
+    return ((day, orjson.loads(counts)) for day, counts in rows)
 
 
 def _add_days(tx: Session, project: str, runs: Iterable[tuple[int, _Counts]], sign: int) -> None:

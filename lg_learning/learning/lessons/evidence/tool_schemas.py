@@ -1,5 +1,6 @@
 """Notices when a tool's schema changes, and puts its lessons back on trial."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -39,7 +40,7 @@ class ToolSchemas:
         self._shelf = shelf
         self._unchanged: set[tuple[str, str | None]] = set()
 
-    def check(self, tx: Session, batch: list[Trace]) -> None:
+    def check(self, tx: Session, batch: Sequence[Trace]) -> None:
         for (agent, definition), trace in {(each.agent, each.definition_id): each for each in batch}.items():
             if definition is None:
                 registered = tx.fast(_REGISTERED, {"project": trace.project, "agent": agent})

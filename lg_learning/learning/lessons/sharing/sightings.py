@@ -7,10 +7,10 @@ from typing import Any
 import orjson
 from sqlalchemy import ColumnElement, bindparam, delete, select, update
 
-from lg_learning.identity import Identity
+from lg_learning.identity import USER_PREFIX, Identity
 from lg_learning.learning.language.values import digest
-from lg_learning.storage.lesson_schema import sightings
-from lg_learning.storage.session import Prepared, Session, upsert
+from lg_learning.storage.lesson_schema import saving, sightings
+from lg_learning.storage.session import Prepared, Session
 
 _MAX_SAMPLE = 400
 
@@ -31,17 +31,8 @@ class Sighting:
     """Holds at least `subjects`, the ids that the run was about."""
 
 
-_NAMES = [field.name for field in fields(Sighting)]
-_COLUMNS = [sightings.c[name] for name in _NAMES]
-_SAVE = Prepared(
-    lambda dialect: (
-        upsert(sightings, dialect)
-        .values({name: bindparam(name) for name in _NAMES})
-        .on_conflict_do_update(
-            index_elements=["kind", "trace_id"], set_={name: bindparam(name) for name in _NAMES[2:]}
-        )
-    )
-)
+_COLUMNS = [sightings.c[field.name] for field in fields(Sighting)]
+_SAVE = saving(sightings)
 _SAMPLE = {
     name: Prepared(
         lambda _, name=name: (  # type: ignore[misc]
@@ -98,7 +89,7 @@ def move(tx: Session, lessons: Collection[int], to: int) -> None:
 def voter(who: Identity, subjects: Sequence[str], others: Sequence[Sighting]) -> str:
     """Who a sighting counts as. Without a user id, two runs about one id may well be one person's."""
     for other in others:
-        unnamed = who.user_id is None or not other.owner.startswith("user:")
+        unnamed = who.user_id is None or not other.owner.startswith(USER_PREFIX)
         if other.owner == who.owner or (unnamed and not set(subjects).isdisjoint(other.detail["subjects"])):
             return other.voter
     return digest(who.project, who.owner)

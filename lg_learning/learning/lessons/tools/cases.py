@@ -140,7 +140,8 @@ def _agreed_rules(sample: Sequence[Sighting], needed: int, public: str) -> list[
             if rule.name == "renamed" and rule.detail in common:
                 kept[Rule(rule.detail, "add")] = None
             continue
-        varies = votes <= rivals(rule) or (rule.may_be_personal and (votes < 2 or rivals(rule) > 0))
+        alone = votes < 2 and not mentions(public, rule.detail)
+        varies = votes <= rivals(rule) or (rule.may_be_personal and (alone or rivals(rule) > 0))
         if rule.name in ("prefix", "suffix") and (varies or private):
             kept[Rule(rule.path, f"some_{rule.name}")] = None
         elif rule.name in _OPPOSITES and votes <= rivals(rule):

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from lg_learning.learning.language import values
 from lg_learning.learning.lessons import failures
-from lg_learning.learning.lessons.conversations import around
-from lg_learning.learning.lessons.evidence.ledger import unit_of
+from lg_learning.learning.lessons.conversations import around, unit_of
 from lg_learning.learning.lessons.sharing import removal, sightings
 from lg_learning.learning.lessons.sharing.publishing import profile_of
 from lg_learning.learning.lessons.sharing.shelf import (
@@ -67,7 +66,7 @@ class ToolLessons:
     def __init__(self, shelf: Shelf) -> None:
         self._shelf = shelf
         stores = shelf.engine.stores.values()
-        self._own_tools = {*_AGENT_TOOLS, *(store.tool or f"save_{store.name}" for store in stores)}
+        self._own_tools = {*_AGENT_TOOLS, *(store.tool_name for store in stores)}
         self._own_tools |= {f"search_{store.name}" for store in stores if store.subject == "agent"}
         self._needed = shelf.owners_needed("tool_failure") or 1
 

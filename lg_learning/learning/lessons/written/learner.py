@@ -2,11 +2,12 @@
 
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from heapq import nlargest
 from typing import TYPE_CHECKING
 from zlib import crc32
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from lg_learning import clock
 from lg_learning.identity import Identity
@@ -17,11 +18,12 @@ from lg_learning.learning.lessons.sharing.sightings import Sighting
 from lg_learning.learning.lessons.written import likeness
 from lg_learning.records import Origin, Record
 from lg_learning.storage import record_rows
+from lg_learning.storage.database import Database
 from lg_learning.storage.lesson_schema import sightings as table
 from lg_learning.storage.schema import records
 from lg_learning.storage.session import Session
 from lg_learning.stores.changes import Applied, Confirm, Revise
-from lg_learning.stores.declaration import Data
+from lg_learning.stores.declaration import Data, LearningMode
 from lg_learning.text import terms
 from lg_learning.trace import Trace
 
@@ -44,59 +46,60 @@ class Draft:
     """The last record that it was compared with."""
 
 
-@dataclass(frozen=True)
-class Source:
-    origin: Origin
-    trace: Trace | None = None
-
-
-def candidates(session: Session, shelf: Shelf, text: str, who: Identity) -> tuple[list[Record], int]:
-    """The lessons that share the most words with the text, and the last record's id."""
+def _candidates(session: Session, shelf: Shelf, text: str, who: Identity) -> list[Record]:
+    """The lessons that share the most words with the text. Those in use cannot crowd out the blocked."""
     wanted = {crc32(term.encode()) for term in terms(text)}
-    newest = session.run(select(func.max(records.c.id))).scalar() or 0
-    query = select(records.c.id, records.c.status, records.c.terms).where(
-        *shelf.in_circle(who), records.c.status.in_(_LIVE)
-    )
-    ranked = sorted(
-        (
-            (
-                len(wanted.intersection(held := array("I", packed))) / (len(wanted) + len(held) + 1),
-                id,
-                status in BLOCKED,
-            )
-            for id, status, packed in session.run(query)
-        ),
-        reverse=True,
-    )
-    ids = [
-        id
-        for blocked in (False, True)
-        for id in [each[1] for each in ranked if each[2] == blocked][:_CANDIDATES]
-    ]
-    return record_rows.find(session, records.c.id.in_(ids)), newest
+    query = select(records.c.id, records.c.status, records.c.terms)
+    ranked: dict[bool, list[tuple[float, int]]] = {False: [], True: []}
+    for id, status, packed in session.run(query.where(*shelf.in_circle(who), records.c.status.in_(_LIVE))):
+        held = array("I", packed)
+        ranked[status in BLOCKED].append((len(wanted.intersection(held)) / (len(wanted) + len(held) + 1), id))
+    ids = [id for group in ranked.values() for _, id in nlargest(_CANDIDATES, group)]
+    return record_rows.find(session, records.c.id.in_(ids))
 
 
-def compare(data: Data, others: Sequence[Record], recaller: "Recaller | None") -> dict[int, float]:
+def _compare(data: Data, others: Sequence[Record], recaller: "Recaller | None") -> dict[int, float]:
     tool = data.get("tool")
     others = [each for each in others if not tool or each.data.get("tool") in (None, tool)]
     scores = likeness.similarities(data["text"], [each.data["text"] for each in others], recaller)
     return {
-        each.lineage: score for each, score in zip(others, scores, strict=True) if score >= likeness.REWORDED
+        each.lineage: score for each, score in zip(others, scores, strict=True) if score >= likeness.DOUBTFUL
     }
 
 
 class WrittenLessons:
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, shelf: Shelf, db: Database, recaller: "Recaller") -> None:
+        self._shelf, self._db, self._recaller = shelf, db, recaller
+
+    def prepare(self, given: Data, who: Identity) -> Draft:
+        """Check a lesson and find those like it. This may embed, so call it outside a transaction."""
+        store = self._shelf.store
+        data = self._shelf.engine.checked(store, given, required=store.required)
+        if who.owner is None:
+            return Draft(data, who)
+        with self._db.read() as session:
+            newest = record_rows.last_id(session)
+            others = _candidates(session, self._shelf, data["text"], who)
+        return Draft(data, who, _compare(data, others, self._recaller), newest)
 
     def teach(
-        self, tx: Session, draft: Draft, source: Source, same_as: int | None, refines: int | None
+        self,
+        tx: Session,
+        draft: Draft,
+        *,
+        origin: Origin,
+        trace: Trace | None = None,
+        same_as: int | None = None,
+        refines: int | None = None,
     ) -> Applied | None:
+        """File a lesson. Returns `None` if nobody could own it, or another owner's like it was rejected."""
+        if trace:
+            draft = replace(draft, who=replace(draft.who, trace_id=trace.id))
         who = draft.who
-        if source.origin == "app" or (who.owner is None and self._shelf.owners_needed(source.origin) == 1):
+        if origin == "app" or (who.owner is None and self._shelf.owners_needed(origin) == 1):
             scrubber = publishing.scrubber_for(tx, who)
-            data = publishing.scrubbed(scrubber, draft.data, only_sure=source.origin == "app")
-            return self._shelf.put(tx, who, data, source.origin, reach=None)
+            data = publishing.scrubbed(scrubber, draft.data, only_sure=origin == "app")
+            return self._shelf.put(tx, who, data, origin, reach=None)
         if who.owner is None:
             return None
         named, refined = (self._visible(tx, who, each) for each in (same_as, refines))
@@ -106,8 +109,8 @@ class WrittenLessons:
         same = [lesson for score, lesson in alike if score >= likeness.SAME and lesson.status not in BLOCKED]
         if refined and refined.data["text"] != draft.data["text"]:
             if not refined.shared:
-                change = Revise(id=refined.id, data=draft.data, origin=source.origin, who=who)
-                return self._sighted(tx, self._shelf.engine.apply(tx, change), draft, source, None)
+                change = Revise(id=refined.id, data=draft.data, origin=origin, who=who)
+                return self._sighted(tx, self._shelf.engine.apply(tx, change), draft, origin, trace, None)
             # One run never changes what everyone is told: a refinement earns its place like any lesson.
             same = [lesson for lesson in same if lesson.meta.get("refines") == refined.key]
             named = None
@@ -117,18 +120,19 @@ class WrittenLessons:
         known = known or next((each for each in same if each.owner == who.owner), None)
         if known:
             if not known.shared:
-                known = self._shelf.engine.apply(
-                    tx, Confirm(id=known.id, origin=source.origin, who=who)
-                ).record
+                known = self._shelf.engine.apply(tx, Confirm(id=known.id, origin=origin, who=who)).record
             applied = Applied(known, "pending" if known.status == "pending" else "known")
         else:
             data = {**draft.data, "tool": draft.data.get("tool") or (refined and refined.data.get("tool"))}
             meta = {"refines": refined.key} if refined and refined.key else {}
-            applied = self._shelf.put(tx, who, data, source.origin, "owner", meta=meta)
+            applied = self._shelf.put(tx, who, data, origin, "owner", meta=meta)
+            if applied.outcome == "added" and any(lesson.status == "rejected" for _, lesson in alike):
+                # It may be a rejected lesson in other words, so it serves nobody until a reviewer has looked.
+                applied = Applied(record_rows.change(tx, applied.record, status="pending"), "pending")
         if applied.outcome in ("refused", "outdated"):
             return applied
         return self._sighted(
-            tx, applied, draft, source, next((each for each in same if not each.shared), None)
+            tx, applied, draft, origin, trace, next((each for each in same if not each.shared), None)
         )
 
     def _visible(self, tx: Session, who: Identity, record_id: int | None) -> Record | None:
@@ -148,7 +152,7 @@ class WrittenLessons:
             records.c.status.in_(_LIVE),
             limit=200,
         )
-        scores = {**compare(draft.data, since, None), **draft.alike}
+        scores = {**_compare(draft.data, since, None), **draft.alike}
         found = [(score, lesson) for lineage, score in scores.items() if (lesson := standing(tx, lineage))]
         return sorted(
             (each for each in found if each[1].status in _LIVE), key=lambda each: (-each[0], each[1].id)
@@ -160,7 +164,7 @@ class WrittenLessons:
             return named
         for score, lesson in alike:
             serves = lesson.shared or lesson.owner == who.owner
-            if lesson.status == "rejected" or (
+            if (lesson.status == "rejected" and score >= likeness.REWORDED) or (
                 lesson.status == "retired" and serves and score >= likeness.SAME
             ):
                 return lesson
@@ -169,7 +173,13 @@ class WrittenLessons:
         return None
 
     def _sighted(
-        self, tx: Session, applied: Applied, draft: Draft, source: Source, peer: Record | None
+        self,
+        tx: Session,
+        applied: Applied,
+        draft: Draft,
+        origin: Origin,
+        trace: Trace | None,
+        peer: Record | None,
     ) -> Applied:
         """Note who was taught the lesson, and share it if that makes enough of them."""
         lesson, who = applied.record, draft.who
@@ -179,16 +189,16 @@ class WrittenLessons:
             or values.digest(self._shelf.circle(who), lesson.key)
         )
         sample = sightings.sample(tx, "kind", kind)
-        subjects = values.subjects([call.input for call in source.trace.tool_calls]) if source.trace else []
+        subjects = values.subjects([call.input for call in trace.tool_calls]) if trace else []
         new = Sighting(
             kind,
             who.trace_id or values.digest(who.owner),
             lesson.lineage,
             who.project,
             who.owner or "",
-            source.origin,
+            origin,
             sightings.voter(who, subjects, sample),
-            source.trace.started_at.timestamp() if source.trace else clock.seconds(),
+            trace.started_at.timestamp() if trace else clock.seconds(),
         )
         # One sighting for each owner and origin is enough to count them.
         counted = any(
@@ -197,9 +207,10 @@ class WrittenLessons:
         )
         new.detail = None if counted or lesson.shared else {"subjects": subjects}
         sightings.save(tx, new)
-        if lesson.shared:
+        held_back = lesson.status == "pending" and self._shelf.store.mode != LearningMode.PROPOSE
+        if lesson.shared or held_back:
             return applied
-        return self._corroborate(tx, applied, sightings.sample(tx, "kind", kind), source.origin)
+        return self._corroborate(tx, applied, sightings.sample(tx, "kind", kind), origin)
 
     def _kind(self, tx: Session, lesson: Record) -> str | None:
         found = sightings.find(

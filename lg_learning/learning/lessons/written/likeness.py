@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 SAME = 0.75
 REWORDED = 0.7
 """Enough to keep out a lesson that is like a rejected one."""
+DOUBTFUL = 0.6
+"""From here up to `REWORDED`, paraphrases and lessons on a nearby subject cannot be told apart."""
 _SWAP_PENALTY = 0.18
 _SYNONYMS = (
     "check verify confirm validate ensure",
@@ -51,10 +53,6 @@ def gist(text: str) -> str:
     )
 
 
-def overlap(one: set[str], other: set[str]) -> float:
-    return len(one & other) / len(one | other) if one or other else 0.0
-
-
 def conflict(one: str, other: str) -> bool:
     """Embeddings barely tell "always" from "never", or 30 days from 60."""
     # "Never refund without checking" is the same as "always check".
@@ -89,8 +87,10 @@ def _similarity(one: str, other: str, meaning: float) -> float:
     if one == other or conflict(one, other):
         return float(one == other)
     ours, theirs = _terms(one), _terms(other)
-    score = max(meaning, overlap(set(ours), set(theirs)))
-    return score - _SWAP_PENALTY if score >= REWORDED and _swaps_a_word(ours, theirs) else score
+    score = max(meaning, len({*ours} & {*theirs}) / (len({*ours, *theirs}) or 1))
+    if score >= DOUBTFUL and _swaps_a_word(ours, theirs):
+        return score - _SWAP_PENALTY if score - _SWAP_PENALTY >= REWORDED else 0.0
+    return score
 
 
 def _terms(text: str) -> list[str]:
