@@ -9,6 +9,7 @@ from typer import Argument, Option
 from lg_learning.cli.command import Call, command
 from lg_learning.cli.facts import print_facts
 from lg_learning.cli.options import Agent, Limit
+from lg_learning.display.words import DONE
 from lg_learning.errors import InvalidInputError
 from lg_learning.records import TURNS, Record
 
@@ -41,25 +42,29 @@ def approve(
         raise InvalidInputError("Give either ids or --all.")
     opened = call.open(agent)
     chosen = ids or opened.machine.records.to_review(agent=agent, limit=None)[::-1]
-    _report(call, "Approved", _decide(opened, "approve", chosen))
+    _decide(call, opened, "approve", chosen)
 
 
 @command
 def reject(call: Call, ids: RecordIds) -> None:
     """Take records out of use. They are not learned again."""
-    _report(call, "Rejected", _decide(call.open(), "reject", ids))
+    _decide(call, call.open(), "reject", ids)
 
 
 @command
 def restore(call: Call, ids: RecordIds) -> None:
     """Undo a rejection, a retirement or a replacement."""
-    _report(call, "Restored", _decide(call.open(), "restore", ids))
+    _decide(call, call.open(), "restore", ids)
 
 
 @command
 def delete(call: Call, ids: RecordIds) -> None:
     """Wipe records with their history. The turns behind them leave recall too."""
-    _decide(call.open(), "delete", ids)
+    opened = call.open()
+    catalog = opened.machine.records
+    for record in _permitted(opened, "delete", ids):
+        if catalog.get(record):  # It may have gone with another version of itself.
+            catalog.collection(record).delete(record)
     call.json({"deleted": ids})
     call.say(f"Deleted {', '.join(map(str, ids))}.")
 
@@ -79,10 +84,7 @@ def edit(
     if text is None and not changes:
         raise InvalidInputError("Give the new text, or --set FIELD=VALUE.")
     opened = call.open()
-    record = opened.machine.records.require(id)
-    if record.store == TURNS:
-        raise InvalidInputError(f"Record {id} is a past turn, which cannot be edited, only deleted.")
-    opened.permit("edit", record)
+    [record] = _permitted(opened, "edit", [id])
     verbs = opened.machine.records.collection(record)
     names = [name for name in verbs.store.schema.model_fields if name not in verbs.store.internal]
     if text is not None and "text" not in names and not record.data.get("text"):
@@ -107,18 +109,26 @@ def supersede(
     call.say(f"Record {old} is superseded by {new}.")
 
 
-def _decide(opened: "Opened", verb: str, ids: Sequence[int | Record]) -> list[Record]:
-    """Every id is checked before any record is changed."""
-    catalog, done = opened.machine.records, []
-    chosen = [*map(catalog.require, ids)]
+def _permitted(opened: "Opened", verb: str, ids: Sequence[int | Record]) -> list[Record]:
+    """The records, all checked before any is changed."""
+    chosen = [*map(opened.machine.records.require, ids)]
     for record in chosen:
+        if record.store == TURNS and verb != "delete":
+            raise InvalidInputError(f"Record {record.id} is a past turn, which can only be deleted.")
         opened.permit(verb, record)
-    for record in chosen:
-        # Deleting a record takes its other versions too, and sharing a lesson settles others' copies of it.
-        now = catalog.get(record)
-        if now and not (verb == "approve" and now.status == "superseded" != record.status):
-            done.append(getattr(catalog.collection(record), verb)(record))
-    return done
+    return chosen
+
+
+def _decide(call: Call, opened: "Opened", verb: str, ids: Sequence[int | Record]) -> None:
+    catalog, done = opened.machine.records, []
+    try:
+        for record in _permitted(opened, verb, ids):
+            # Sharing a lesson also settles other users' copies of it.
+            if verb != "approve" or record.superseded_by or not catalog.require(record).superseded_by:
+                done.append(getattr(catalog.collection(record), verb)(record))
+    finally:
+        if done or not ids:  # What was done stands, even if a later one is refused.
+            _report(call, DONE[verb], done)
 
 
 def _assignment(given: str) -> tuple[str, Any]:

@@ -119,7 +119,7 @@ def _plain(
 
     with make() as probe:
         stored = probe.has_store()
-        project = project or _only_project(probe.projects() if stored else [], any_project)
+        project = _chosen_project(project, probe.projects() if stored else [], any_project)
     with make(project=project) as probe:
         agents = probe.agents() if stored else []
     # An agent that has left no settings, as one that ran inside another, is bound by all the others'.
@@ -135,7 +135,11 @@ def _plain(
     return Opened(make(project=project, agent=agent, **options), binding)
 
 
-def _only_project(projects: list[str], any_project: bool) -> str:
+def _chosen_project(asked: str | None, projects: list[str], any_project: bool) -> str:
+    if asked:
+        if projects and asked not in projects:
+            note(f"Project {asked} has no data here yet. The store has {', '.join(projects)}.")
+        return asked
     if len(projects) == 1:
         return projects[0]
     if projects and not any_project:

@@ -10,6 +10,7 @@ from lg_learning.records import LESSONS, TURNS, Record
 from lg_learning.showable import excerpt
 
 MISSING = "–"
+DONE = {"approve": "Approved", "reject": "Rejected", "retire": "Retired", "restore": "Restored"}
 # Control characters, and those that turn the direction of text.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STORES = {

@@ -4,15 +4,23 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
-from sqlalchemy import Column, ColumnElement, Table, func, select
+from sqlalchemy import Column, ColumnElement, Table, bindparam, func, select
 
 from lg_learning.identity import Identity
 from lg_learning.records import TURNS
 from lg_learning.storage.schema import records, traces
-from lg_learning.storage.session import Session
+from lg_learning.storage.session import Prepared, Session
 
 T = TypeVar("T")
 Conditions = list[ColumnElement[bool]]
+
+
+def _next_value(column: Column[str], *where: ColumnElement[bool]) -> Prepared:
+    return Prepared(lambda _: select(func.min(column)).where(*where, column > bindparam("after")))
+
+
+_NEXT_PROJECT = [_next_value(table.c.project) for table in (traces, records)]
+_NEXT_STORE = _next_value(records.c.store, records.c.project == bindparam("project"))
 
 
 def in_batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
@@ -36,17 +44,16 @@ def traces_of(project: str, owner: str) -> Conditions:
 
 
 def projects_in(session: Session) -> list[str]:
-    return sorted({*_distinct(session, traces.c.project), *_distinct(session, records.c.project)})
+    return sorted({project for each in _NEXT_PROJECT for project in _distinct(session, each)})
 
 
 def stores_in(session: Session, project: str) -> set[str]:
     """The stores that hold records, whether or not this machine declares them."""
-    return set(_distinct(session, records.c.store, records.c.project == project)) - {TURNS}
+    return set(_distinct(session, _NEXT_STORE, project=project)) - {TURNS}
 
 
-def _distinct(session: Session, column: Column[str], *where: ColumnElement[bool]) -> Iterator[str]:
+def _distinct(session: Session, next_value: Prepared, **values: str) -> Iterator[str]:
     """An indexed column's few values, found by hopping from one to the next."""
-    first = query = select(func.min(column)).where(*where)
-    while (value := session.run(query).scalar()) is not None:
+    value = ""
+    while value := session.fast(next_value, {**values, "after": value})[0][0]:
         yield value
-        query = first.where(column > value)

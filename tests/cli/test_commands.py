@@ -103,6 +103,22 @@ def test_a_reward_added_to_the_log_is_reported(cli):
     assert "with a new reward: 1." in cli("import", "-", stdin=jsonl(chat("Hi", user_id="ann", reward=1)))
 
 
+def test_a_decision_on_several_says_which_were_made_before_one_was_refused(cli, machine):
+    first, second = (machine.learnings.add(text) for text in ("Be brief.", "Offer 5% off."))
+    machine.learnings.update(second, "Offer no discount.")
+    take(machine, chat("Hi", user_id="ann"))
+    [turn] = machine.records.list(store="turn")
+    assert "past turn" in cli.refusal("review", "reject", first.id, turn.id)
+    assert machine.learnings.get(first).status == "active"
+    result = cli.run("review", "reject", first.id, second.id, code=1)
+    assert (result.stdout, "superseded" in result.stderr) == (f"Rejected {first.id}: Be brief.\n", True)
+
+
+def test_a_misspelt_project_is_pointed_out(cli, make_machine):
+    make_machine(project="shop").memories.add("Rows", user_id="bo")
+    assert "The store has shop." in cli.run("users", "--project", "shpo").stderr
+
+
 def test_a_fact_past_its_end_is_not_called_active(cli, machine):
     fact = machine.memories.add("Is in Oslo", user_id="noor", at="2024-01-01", until="2024-01-07")
     assert cli("learn", "list").split()[-1] == "expired"

@@ -9,12 +9,11 @@ from flask.typing import ResponseReturnValue
 from lg_learning import InvalidInputError, LearningError, Record
 from lg_learning.dashboard import forms
 from lg_learning.dashboard.current import machine, paged, paged_list, permit, render
-from lg_learning.display.words import kind
+from lg_learning.display.words import DONE, kind
 from lg_learning.records import LESSONS, TURNS
 
 pages = Blueprint("records", __name__, url_prefix="/records/<int(max=9223372036854775807):id>")
 Decision = Literal["approve", "reject", "retire", "restore"]
-DONE = {"approve": "Approved", "reject": "Rejected", "retire": "Retired", "restore": "Restored"}
 _ROWS = 10
 
 

@@ -7,8 +7,8 @@ from flask.typing import ResponseReturnValue
 
 from lg_learning import LearningError
 from lg_learning.dashboard.current import agent_names, arg, here, machine, paged, render
-from lg_learning.dashboard.pages.records import DONE, Decision, awaits_review, carry_out
-from lg_learning.display.words import counted
+from lg_learning.dashboard.pages.records import Decision, awaits_review, carry_out
+from lg_learning.display.words import DONE, counted
 
 pages = Blueprint("review", __name__, url_prefix="/review")
 _PROBLEMS_SHOWN = 5

@@ -13,7 +13,7 @@ from lg_learning.manage.arguments import OMITTED, RecordId, User
 from lg_learning.manage.queries import Conditions
 from lg_learning.parts import Parts
 from lg_learning.records import TURNS, Record, Status
-from lg_learning.storage import record_rows, scopes
+from lg_learning.storage import record_rows
 from lg_learning.storage.schema import records
 from lg_learning.storage.session import Session
 from lg_learning.stores.declaration import Data, Store
@@ -64,16 +64,17 @@ class Selection:
         return NotFoundError(f"There is no {which} in {self._name}.")
 
     def reachable(self, user_id: User, also: Sequence[str] = ()) -> Conditions:
-        project = self._parts.settings.project
-        where = [records.c.store.in_([self._name, *also]), records.c.status != "deleted"]
+        where = [
+            records.c.project == self._parts.settings.project,
+            records.c.store.in_([self._name, *also]),
+            records.c.status != "deleted",
+        ]
         if user_id is OMITTED:
-            return [*where, records.c.project == project]
-        user = normal_id(user_id, "user_id")
+            return where
+        own = records.c.user_id == user if (user := normal_id(user_id, "user_id")) else false()
         if self.store.personal:
-            own = records.c.scope == scopes.scope_for("user", project, user_id=user) if user else false()
-            return [*where, own]
-        own = records.c.user_id == user if user else false()
-        return [*where, records.c.project == project, or_(records.c.reach.not_in(("user", "owner")), own)]
+            return [*where, own, records.c.reach == "user"]
+        return [*where, or_(records.c.reach.not_in(("user", "owner")), own)]
 
     def listed(
         self, user_id: User, thread_id: Id | None, agent: str | None, status: str | None
