@@ -1,7 +1,6 @@
 """Looking at the store: traces, records, users, search and the report."""
 
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -11,12 +10,7 @@ from lg_learning.cli.options import Agent, Limit, User
 from lg_learning.cli.output import short_id, when
 from lg_learning.records import LESSONS
 
-
-class Outcome(StrEnum):
-    SUCCESS = "success"
-    ERROR = "error"
-    INTERRUPTED = "interrupted"
-    CANCELLED = "cancelled"
+Outcome = Literal["success", "error", "interrupted", "cancelled"]
 
 
 @command
@@ -34,7 +28,7 @@ def traces(
     """List runs, newest first."""
     from lg_learning.display.timeline import opening
 
-    filters: dict[str, Any] = {"thread_id": thread, "agent": agent, "status": status and status.value}
+    filters: dict[str, Any] = {"thread_id": thread, "agent": agent, "status": status}
     filters |= {} if user is None else {"user_id": user}
     found = call.open(agent).machine.traces.list(with_failures=failures, limit=limit, **filters)
     call.json(found)

@@ -2,8 +2,7 @@
 
 import re
 import sys
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, confirm
 
@@ -18,12 +17,7 @@ if TYPE_CHECKING:
 
 # A problem may quote the file's own keys, so only its advice is turned into flags.
 _ADVICE = re.compile(r"(?<=Give )date_order|(?<=name its )encoding")
-
-
-class DateOrder(StrEnum):
-    DMY = "dmy"
-    MDY = "mdy"
-    YMD = "ymd"
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 @command
@@ -74,7 +68,7 @@ def import_(
                 user_id=user,
                 agent=agent,
                 fields=dict(each.partition("=")[::2] for each in field or ()),
-                date_order=date_order and date_order.value,  # type: ignore[arg-type]
+                date_order=date_order,
                 timezone=timezone,
                 learn=queue,
                 include_erased=include_erased,

@@ -1,7 +1,6 @@
 """`learn` and `learn list`."""
 
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Exit, Option
 
@@ -23,13 +22,7 @@ if TYPE_CHECKING:
     from lg_learning.manage.mining.miner import MiningSummary
     from lg_learning.manage.records.all_stores import Catalog
 
-
-class Scope(StrEnum):
-    AGENT = "agent"
-    USER = "user"
-    PROJECT = "project"
-
-
+Scope = Literal["agent", "user", "project"]
 ScopeId = Annotated[str | None, Option(metavar="ID", help="Which agent, user or project.")]
 _HOURS = {"m": 1 / 60, "h": 1, "d": 24, "w": 168}
 _SHOWN_FACTS = 50
@@ -38,7 +31,7 @@ _SHOWN_FACTS = 50
 @command
 def learn(
     call: Call,
-    scope: Annotated[Scope, Option(help="Whom the results are filed for.")] = Scope.AGENT,
+    scope: Annotated[Scope, Option(help="Whom the results are filed for.")] = "agent",
     scope_id: ScopeId = None,
     agent: Annotated[
         str | None, Option(metavar="NAME", help="Read the traces in which this agent ran, also nested.")
@@ -84,7 +77,7 @@ def learn(
     try:
         with output.progress("Mining") as progress, as_flags():
             summary = opened.machine.learn(
-                scope=scope.value,
+                scope=scope,
                 scope_id=scope_id,
                 agent=agent,
                 project_id=project_id,
@@ -126,16 +119,16 @@ def list_facts(
     agent: Agent = None,
 ) -> None:
     """List what has been learned, newest first."""
-    call.project = call.project or (scope_id if scope == Scope.PROJECT else None)
+    call.project = call.project or (scope_id if scope == "project" else None)
     status = None if show_all else ["active", "pending", *(["superseded"] if show_superseded else [])]
     filters: dict[Scope, dict[str, Any]] = {
-        Scope.AGENT: {"reach": ("owner", "agent", "namespace"), "agent": scope_id or agent},
-        Scope.USER: {"reach": "user", "user_id": scope_id, "agent": agent},
-        Scope.PROJECT: {"reach": "project", "agent": agent},
+        "agent": {"reach": ("owner", "agent", "namespace"), "agent": scope_id or agent},
+        "user": {"reach": "user", "user_id": scope_id, "agent": agent},
+        "project": {"reach": "project", "agent": agent},
     }
     machine = call.open(agent).machine
     if scope_id not in (None, machine.settings.project):
-        del filters[Scope.PROJECT]
+        del filters["project"]
     chosen = [{**each, "status": status} for name, each in filters.items() if scope in (None, name)]
     found = [record for each in chosen for record in machine.records.list(limit=limit + 1, **each)]
     found.sort(key=lambda record: -record.id)
@@ -159,7 +152,7 @@ def _hours(window: str) -> float | None:
 
 def _settings_that_matter(scope: Scope, *, with_model: bool) -> list[str]:
     lessons = ["share_after", "evaluators", "learned_knowledge.*"]
-    personal = ["*.schema", "*.mode", "*.instructions", "*.namespace"] if scope == Scope.USER else []
+    personal = ["*.schema", "*.mode", "*.instructions", "*.namespace"] if scope == "user" else []
     return [*lessons, *personal, *(["mask", "extraction.*"] if with_model else [])]
 
 

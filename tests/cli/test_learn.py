@@ -1,7 +1,7 @@
 """`learn`, `learn list`, `learn supersede` and `review`."""
 
 import signal
-from threading import Event, main_thread
+from threading import Event, current_thread, main_thread
 
 import pytest
 from sqlalchemy import update
@@ -118,11 +118,12 @@ def test_shared_options_count_before_a_subcommand_and_others_are_refused(cli, ma
     assert "--dry-run does not go before" in cli.run("learn", "--dry-run", "supersede", 1, 2, code=2).stderr
 
 
-def test_ctrl_c_keeps_the_finished_work_and_says_so(cli, make_machine):
+@pytest.mark.parametrize("receiver", [main_thread, current_thread])
+def test_ctrl_c_keeps_the_finished_work_and_says_so(cli, make_machine, receiver):
     done = Event()
 
     def interrupt(_):
-        signal.pthread_kill(main_thread().ident, signal.SIGINT)
+        signal.pthread_kill(receiver().ident, signal.SIGINT)
         done.wait(30)
         return {}
 

@@ -31,6 +31,8 @@ Progress = Callable[[int, int], None]
 """Gets how many traces are done, and of how many."""
 _RULES_BATCH = 50
 _FAILURES_IN_A_ROW = 8
+_WAKE_SECONDS = 0.2
+"""A Ctrl-C that comes just as a wait begins, or to another thread, is noticed only when the wait ends."""
 _NEW = ("added", "updated", "pending")
 
 
@@ -176,7 +178,7 @@ class Miner:
                 while waiting and len(running) < concurrency and not summary.stopped:
                     job = waiting.popleft()
                     running[threads.submit(partial(_propose, extractor, job, target))] = job.trace
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                for future in wait(running, _WAKE_SECONDS, FIRST_COMPLETED).done:
                     self._settle(extractor, running[future], future)
                     del running[future]
                     self._progress(done := done + 1, len(chosen))
