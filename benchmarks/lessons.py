@@ -14,7 +14,7 @@ from time import thread_time
 from typing import Any
 
 from lg_learning import LearningMachine, clock
-from lg_learning.storage import trace_rows
+from lg_learning.storage.sql import trace_rows
 from lg_learning.testing import HashEmbeddings
 from lg_learning.trace import Message, ToolCall, Trace
 

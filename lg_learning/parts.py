@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from lg_learning.recall.recaller import Recaller
     from lg_learning.recording.masking import Masker
     from lg_learning.settings import Settings
-    from lg_learning.storage.database import Database
+    from lg_learning.storage.sql.database import Database
     from lg_learning.stores.engine import Engine
     from lg_learning.threads import Threads
 

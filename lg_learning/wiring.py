@@ -16,7 +16,7 @@ from lg_learning.parts import Parts
 from lg_learning.recall.recaller import Recaller
 from lg_learning.recording.masking import Masker
 from lg_learning.settings import Settings
-from lg_learning.storage.database import Database
+from lg_learning.storage.sql.database import Database
 from lg_learning.stores.configs import turns_are_searchable
 from lg_learning.stores.declaration import Store
 from lg_learning.stores.engine import Engine

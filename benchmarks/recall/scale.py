@@ -19,8 +19,8 @@ from peers import Memo
 from synthetic import Writer, lesson, load, personal, row, timed
 
 from lg_learning import LearningMachine
-from lg_learning.storage.schema import records
-from lg_learning.storage.scopes import scope_for
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.scopes import scope_for
 
 QUERIES = 200
 FEW_USERS, MANY_USERS = 1000, 10_000

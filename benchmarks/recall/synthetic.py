@@ -12,8 +12,8 @@ from peers import Memo
 
 from lg_learning import LearningMachine
 from lg_learning.records import LESSONS, TURNS, Record
-from lg_learning.storage import record_rows
 from lg_learning.storage.embeddings import vectors
+from lg_learning.storage.sql import record_rows
 
 
 class Writer:

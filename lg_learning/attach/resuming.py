@@ -8,8 +8,8 @@ from sqlalchemy import select
 from lg_learning import clock
 from lg_learning.recording.events import ToolEvent
 from lg_learning.recording.values import snapshot
-from lg_learning.storage import trace_rows
-from lg_learning.storage.schema import traces
+from lg_learning.storage.sql import trace_rows
+from lg_learning.storage.sql.schema import traces
 from lg_learning.trace import ToolCall, Trace
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from lg_learning.manage import memory
 from lg_learning.parts import Parts
 from lg_learning.recall.rendering import as_data
 from lg_learning.records import LESSONS, TURNS
-from lg_learning.storage import record_rows, scopes, trace_rows, turn_rows
+from lg_learning.storage.sql import record_rows, scopes, trace_rows, turn_rows
 from lg_learning.stores.changes import Applied, Delete, Put
 from lg_learning.stores.declaration import Data, LearningMode, Store
 from lg_learning.trace import Message, Trace

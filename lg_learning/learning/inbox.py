@@ -15,10 +15,10 @@ from lg_learning.identity import Identity
 from lg_learning.learning.worker import Worker
 from lg_learning.records import Status
 from lg_learning.settings import Settings
-from lg_learning.storage import scopes, trace_rows, turn_rows
-from lg_learning.storage.database import Database
-from lg_learning.storage.schema import definitions, traces
-from lg_learning.storage.session import Prepared, Session
+from lg_learning.storage.sql import scopes, trace_rows, turn_rows
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.schema import definitions, traces
+from lg_learning.storage.sql.session import Prepared, Session
 from lg_learning.trace import AgentDefinition, Trace
 
 PAUSE_SECONDS = 7 * 24 * 3600

@@ -9,9 +9,9 @@ from lg_learning.learning import leases
 from lg_learning.learning.leases import JOB_COLUMNS, Lease
 from lg_learning.learning.queue import IS_NEXT_OF_OWNER, OURS, Job
 from lg_learning.settings import Settings
-from lg_learning.storage.database import Database
-from lg_learning.storage.schema import traces
-from lg_learning.storage.session import Prepared, Session
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.schema import traces
+from lg_learning.storage.sql.session import Prepared, Session
 
 _LEASE_MARGIN = 30
 _LONGEST_BACKOFF = 4096

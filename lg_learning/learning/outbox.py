@@ -10,7 +10,7 @@ import orjson
 from lg_learning import forks
 from lg_learning.faults import Faults, logger
 from lg_learning.learning.lane import Lane
-from lg_learning.storage.database import OutageError
+from lg_learning.storage.sql.database import OutageError
 from lg_learning.trace import Trace
 
 MAX_BYTES = 64 * 2**20

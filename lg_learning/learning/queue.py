@@ -11,9 +11,9 @@ from sqlalchemy import ColumnElement, and_, bindparam, case, exists, func, or_, 
 
 from lg_learning import clock
 from lg_learning.settings import Settings
-from lg_learning.storage.database import Database
-from lg_learning.storage.schema import traces
-from lg_learning.storage.session import Prepared, Session
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.schema import traces
+from lg_learning.storage.sql.session import Prepared, Session
 from lg_learning.trace import Trace
 
 _earlier = traces.alias("earlier")

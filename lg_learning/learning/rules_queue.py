@@ -9,9 +9,9 @@ from lg_learning.learning import leases
 from lg_learning.learning.leases import JOB_COLUMNS, Lease
 from lg_learning.learning.queue import OURS
 from lg_learning.settings import Settings
-from lg_learning.storage.database import Database
-from lg_learning.storage.schema import traces
-from lg_learning.storage.session import Prepared, Session
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.schema import traces
+from lg_learning.storage.sql.session import Prepared, Session
 
 _LEASE_SECONDS = 30
 _EVALUATED_BATCH, _EVALUATED_LEASE_SECONDS = 8, 300  # An evaluator may be a model call of the app's own.

@@ -15,8 +15,8 @@ from lg_learning.learning.queue import Job, Queue
 from lg_learning.learning.rules_queue import RulesQueue
 from lg_learning.recording.masking import Masker
 from lg_learning.settings import Settings
-from lg_learning.storage.database import Database, OutageError
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql.database import Database, OutageError
+from lg_learning.storage.sql.session import Session
 
 _LEAST_BATCH, _MOST_BATCH = 4, 100
 _BATCH_SECONDS = 0.1

@@ -9,9 +9,9 @@ from sqlalchemy import select
 
 from lg_learning.parts import Parts
 from lg_learning.settings import Settings
-from lg_learning.storage import property_rows
-from lg_learning.storage.schema import properties
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import property_rows
+from lg_learning.storage.sql.schema import properties
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores.builtin import BUILTIN
 
 Setup = dict[str, Any]

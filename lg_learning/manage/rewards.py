@@ -10,9 +10,9 @@ from lg_learning.errors import InvalidInputError, NotFoundError
 from lg_learning.identity import Id, normal_id
 from lg_learning.learning.lessons.evidence import scores
 from lg_learning.parts import Parts
-from lg_learning.storage import trace_rows
-from lg_learning.storage.schema import traces
-from lg_learning.storage.session import Prepared, Session
+from lg_learning.storage.sql import trace_rows
+from lg_learning.storage.sql.schema import traces
+from lg_learning.storage.sql.session import Prepared, Session
 from lg_learning.trace import Trace
 
 _THREAD_RUNS = 200

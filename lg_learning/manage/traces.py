@@ -13,8 +13,8 @@ from lg_learning.manage.listing import Listing
 from lg_learning.manage.queries import Conditions, count_rows
 from lg_learning.parts import Parts
 from lg_learning.settings import Settings
-from lg_learning.storage import trace_rows
-from lg_learning.storage.schema import traces
+from lg_learning.storage.sql import trace_rows
+from lg_learning.storage.sql.schema import traces
 from lg_learning.trace import AgentDefinition, Trace, TraceStatus
 
 

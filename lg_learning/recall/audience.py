@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lg_learning.identity import Identity
 from lg_learning.records import LESSONS, TURNS, Reach
-from lg_learning.storage.scopes import scope_for
+from lg_learning.storage.sql.scopes import scope_for
 from lg_learning.stores.configs import turns_are_searchable
 from lg_learning.stores.declaration import Store
 

@@ -9,7 +9,7 @@ from lg_learning.recall.audience import Reading
 from lg_learning.recall.index.cache import Scope
 from lg_learning.recall.search.finder import is_shared
 from lg_learning.records import LESSONS, Record
-from lg_learning.storage.lesson_schema import PRIOR
+from lg_learning.storage.sql.lesson_schema import PRIOR
 
 
 @dataclass(frozen=True)

@@ -24,11 +24,11 @@ from lg_learning.records import LESSONS
 from lg_learning.settings import Settings
 from lg_learning.storage.chroma.clients import access_for
 from lg_learning.storage.chroma.mirror import Mirror
-from lg_learning.storage.database import Database
 from lg_learning.storage.embeddings.backfill import Backfill
 from lg_learning.storage.embeddings.embedder import Embedder
 from lg_learning.storage.embeddings.spaces import Embeddings
 from lg_learning.storage.indexing import embedded_text
+from lg_learning.storage.sql.database import Database
 from lg_learning.stores.declaration import Store
 
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""SQL, which holds the truth, and the vector index that follows it."""
+"""SQL, which holds the truth; the embeddings that are kept in it; and Chroma, which follows it."""

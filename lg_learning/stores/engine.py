@@ -8,8 +8,8 @@ from lg_learning import clock
 from lg_learning.errors import ConfigurationError, InvalidInputError, NotFoundError
 from lg_learning.identity import Identity
 from lg_learning.records import TURNS, Reach, Record
-from lg_learning.storage import record_rows, scopes
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows, scopes
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores import filing, lifecycle, patching
 from lg_learning.stores.changes import (
     Applied,

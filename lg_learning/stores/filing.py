@@ -11,9 +11,9 @@ import orjson
 
 from lg_learning import clock
 from lg_learning.records import Record
-from lg_learning.storage import record_rows, scopes
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows, scopes
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores import lifecycle, patching
 from lg_learning.stores.changes import Applied
 from lg_learning.stores.declaration import Data, Store, normal_key

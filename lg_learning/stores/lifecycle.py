@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 
 from lg_learning.errors import InvalidInputError
 from lg_learning.records import TURNS, Record, Status
-from lg_learning.storage import record_rows, scopes, turn_rows
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows, scopes, turn_rows
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores.declaration import Store
 
 

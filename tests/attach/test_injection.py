@@ -14,7 +14,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 
 from lg_learning import ConfigurationError, InvalidInputError
-from lg_learning.storage import trace_rows
+from lg_learning.storage.sql import trace_rows
 from lg_learning.testing import ScriptedModel, tool_call
 from tests.attach.agents import ask, attached, find_order, hand_written, ids, only_trace, said
 

@@ -11,7 +11,7 @@ import pytest
 from langchain_core.tools import tool
 
 from lg_learning import InvalidInputError, LearningError, instrument_openai, track_tool
-from lg_learning.storage import trace_rows
+from lg_learning.storage.sql import trace_rows
 from lg_learning.testing import ScriptedModel, tool_call
 from tests.attach.agents import ask, attached, find_order, hand_written, ids, only_trace, said
 from tests.support.loopback import Loopback, Reply

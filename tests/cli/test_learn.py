@@ -6,7 +6,7 @@ from threading import Event, current_thread, main_thread
 import pytest
 from sqlalchemy import update
 
-from lg_learning.storage import schema
+from lg_learning.storage.sql import schema
 from lg_learning.testing import ScriptedModel
 from tests.manage.support import chat, failing_chat, jsonl, rows, take
 from tests.support.loopback import Loopback, Reply

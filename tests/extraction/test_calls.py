@@ -14,7 +14,7 @@ from langchain_core.tools import tool
 from pydantic import BaseModel, Field, field_validator
 
 from lg_learning import ExtractionConfig, SessionContextConfig, Store, UserProfileConfig
-from lg_learning.storage.schema import usage
+from lg_learning.storage.sql.schema import usage
 from lg_learning.testing import ScriptedModel, tool_call
 from tests.extraction.helpers import memory, profile, texts, together
 from tests.support.loopback import Loopback, Reply

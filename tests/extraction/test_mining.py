@@ -9,7 +9,7 @@ from sqlalchemy import update
 from lg_learning import ExtractionConfig, InvalidInputError, clock
 from lg_learning.manage.mining import MiningInterrupted, learn
 from lg_learning.recording.conversation import traces_from
-from lg_learning.storage import schema
+from lg_learning.storage.sql import schema
 from lg_learning.testing import ScriptedModel
 from tests.extraction.helpers import entity, memory, texts, together
 

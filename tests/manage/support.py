@@ -4,7 +4,7 @@ import io
 import json
 from pathlib import Path
 
-from lg_learning.storage import schema
+from lg_learning.storage.sql import schema
 
 
 def chat(*texts, **fields):

@@ -12,9 +12,9 @@ from sqlalchemy import select
 
 from lg_learning import ConfigurationError, LearningMachine, StorageError, patience
 from lg_learning.learning import outbox
-from lg_learning.storage.database import OutageError
-from lg_learning.storage.schema import traces
-from lg_learning.storage.session import Prepared
+from lg_learning.storage.sql.database import OutageError
+from lg_learning.storage.sql.schema import traces
+from lg_learning.storage.sql.session import Prepared
 from tests.support.waiting import eventually, run_script
 
 IN_ORDER_OF_ARRIVAL = Prepared(lambda _: select(traces.c.id).order_by(traces.c.seq))

@@ -6,8 +6,8 @@ import pytest
 
 from lg_learning.errors import ConfigurationError
 from lg_learning.recall.index import scope_index
-from lg_learning.storage import record_rows
 from lg_learning.storage.chroma.mirror import Mirror
+from lg_learning.storage.sql import record_rows
 
 embedded = pytest.mark.folder_only
 

@@ -7,7 +7,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from lg_learning.recall.recaller import Recaller
 from lg_learning.records import LESSONS, Record
-from lg_learning.storage import record_rows
+from lg_learning.storage.sql import record_rows
 from lg_learning.testing import ScriptedModel, tool_call
 
 

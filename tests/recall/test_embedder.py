@@ -9,7 +9,7 @@ from sqlalchemy import select
 from lg_learning.errors import ConfigurationError, EmbeddingError
 from lg_learning.storage.embeddings import local_model
 from lg_learning.storage.embeddings.local_model import LocalEmbeddings
-from lg_learning.storage.schema import records
+from lg_learning.storage.sql.schema import records
 from lg_learning.testing import HashEmbeddings
 
 

@@ -17,8 +17,8 @@ from langgraph.types import interrupt
 
 from benchmarks.production import workload
 from lg_learning import ExtractionConfig
-from lg_learning.storage.migrations import format_version
-from lg_learning.storage.schema import metadata
+from lg_learning.storage.sql.migrations import format_version
+from lg_learning.storage.sql.schema import metadata
 from lg_learning.testing import HashEmbeddings, ScriptedModel
 
 HERE = Path(__file__).parent

@@ -8,8 +8,8 @@ import pytest
 from sqlalchemy import inspect, text
 
 from lg_learning import FormatVersionError
-from lg_learning.storage.database import Database
-from lg_learning.storage.migrations import format_version
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.migrations import format_version
 from tests.storage.stored_formats import HERE, contents, open_machine
 
 pytestmark = pytest.mark.parametrize("version", range(1, format_version() + 1))

@@ -8,7 +8,7 @@ from sqlalchemy import text
 from lg_learning.learning import leases
 from lg_learning.learning.model_queue import ModelQueue
 from lg_learning.learning.rules_queue import RulesQueue
-from lg_learning.storage.schema import traces
+from lg_learning.storage.sql.schema import traces
 
 ROWS = 4000
 ROWS_READ = """

@@ -13,7 +13,7 @@ import pytest
 from sqlalchemy import update
 
 from lg_learning import ExtractionConfig, LearningError, LearningMachine, StorageError, clock
-from lg_learning.storage.schema import traces
+from lg_learning.storage.sql.schema import traces
 from lg_learning.testing import HashEmbeddings, ScriptedModel
 from tests.support.waiting import eventually
 

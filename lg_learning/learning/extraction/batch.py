@@ -21,9 +21,9 @@ from lg_learning.learning.language import vocabulary as words
 from lg_learning.learning.language.wording import Wording
 from lg_learning.learning.queue import Job
 from lg_learning.records import LESSONS
-from lg_learning.storage import trace_rows, turn_rows
-from lg_learning.storage.schema import traces as trace_table
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import trace_rows, turn_rows
+from lg_learning.storage.sql.schema import traces as trace_table
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores.changes import Applied
 from lg_learning.stores.declaration import LearningMode, Store, describe
 from lg_learning.trace import Message, Trace

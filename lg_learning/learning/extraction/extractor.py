@@ -17,8 +17,8 @@ from lg_learning.learning.queue import Job
 from lg_learning.recall.recaller import Recaller
 from lg_learning.recording.masking import Masker
 from lg_learning.settings import Settings
-from lg_learning.storage.database import Database
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores.changes import Applied
 from lg_learning.stores.engine import Engine
 

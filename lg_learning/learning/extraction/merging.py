@@ -15,9 +15,9 @@ from lg_learning.learning.language import sameness
 from lg_learning.learning.language import vocabulary as words
 from lg_learning.learning.language.wording import Wording
 from lg_learning.records import Origin, Record
-from lg_learning.storage import record_rows
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores import lifecycle, patching
 from lg_learning.stores.changes import Applied, Confirm, Put, Supersede
 from lg_learning.stores.declaration import Store, describe

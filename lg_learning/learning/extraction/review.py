@@ -15,9 +15,9 @@ from lg_learning.learning.language.wording import Wording
 from lg_learning.learning.lessons.teacher import Teacher
 from lg_learning.learning.lessons.written import learner
 from lg_learning.records import LESSONS, Origin, Reach, Record
-from lg_learning.storage import record_rows, trace_rows
-from lg_learning.storage.schema import traces as trace_table
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows, trace_rows
+from lg_learning.storage.sql.schema import traces as trace_table
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores.changes import Applied, Put
 from lg_learning.stores.declaration import Data, Store, describe
 from lg_learning.stores.engine import Engine

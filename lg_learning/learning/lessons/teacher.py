@@ -15,9 +15,9 @@ from lg_learning.learning.lessons.tools.learner import ToolLessons
 from lg_learning.learning.lessons.written.learner import WrittenLessons
 from lg_learning.records import LESSONS
 from lg_learning.settings import Settings
-from lg_learning.storage import lesson_schema, record_rows, schema
-from lg_learning.storage.database import Database
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import lesson_schema, record_rows, schema
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores.engine import Engine
 from lg_learning.trace import RewardSource, Trace
 

@@ -12,9 +12,9 @@ from lg_learning.errors import ConfigurationError
 from lg_learning.manage.queries import in_batches, stores_in
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS, TURNS, Record
-from lg_learning.storage import record_rows, scopes
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows, scopes
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores import filing, patching
 from lg_learning.stores.builtin import BUILTIN
 from lg_learning.stores.declaration import Data, Store

@@ -14,10 +14,10 @@ from lg_learning.manage.erasure import contributions
 from lg_learning.manage.queries import count_rows, in_batches, owner_of, projects_in, traces_of
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS, TURNS
-from lg_learning.storage import compaction, schema, scopes
-from lg_learning.storage.lesson_schema import sightings
-from lg_learning.storage.schema import definitions, ledger, records, traces
-from lg_learning.storage.session import Prepared, Session
+from lg_learning.storage.sql import compaction, schema, scopes
+from lg_learning.storage.sql.lesson_schema import sightings
+from lg_learning.storage.sql.schema import definitions, ledger, records, traces
+from lg_learning.storage.sql.session import Prepared, Session
 
 _ERASED_AT = Prepared(
     lambda _: select(schema.scopes.c.erased_at).where(schema.scopes.c.scope == bindparam("scope"))

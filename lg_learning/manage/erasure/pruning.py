@@ -13,9 +13,9 @@ from lg_learning.manage.erasure import forgetting
 from lg_learning.manage.queries import count_rows, in_batches
 from lg_learning.parts import Parts
 from lg_learning.records import TURNS
-from lg_learning.storage import scopes
-from lg_learning.storage.lesson_schema import tool_counts
-from lg_learning.storage.schema import ledger, records, traces
+from lg_learning.storage.sql import scopes
+from lg_learning.storage.sql.lesson_schema import tool_counts
+from lg_learning.storage.sql.schema import ledger, records, traces
 
 Age = timedelta | clock.When
 _AGE = re.compile(r"(\d+(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?|y|years?)")

@@ -17,9 +17,9 @@ from lg_learning.manage.mining.window import MODEL, RULES, Window
 from lg_learning.manage.records.lessons import Lessons
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS, Record
-from lg_learning.storage import record_rows, trace_rows
-from lg_learning.storage.schema import records, traces
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows, trace_rows
+from lg_learning.storage.sql.schema import records, traces
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores import lifecycle
 from lg_learning.threads import Threads
 from lg_learning.trace import Trace

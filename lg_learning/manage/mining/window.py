@@ -12,9 +12,9 @@ from lg_learning.learning.extraction.target import Target
 from lg_learning.learning.language.values import digest
 from lg_learning.manage.queries import count_rows, in_batches
 from lg_learning.records import LESSONS, Record
-from lg_learning.storage import record_rows, trace_rows
-from lg_learning.storage.schema import ledger, records, traces
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows, trace_rows
+from lg_learning.storage.sql.schema import ledger, records, traces
+from lg_learning.storage.sql.session import Session
 from lg_learning.trace import Trace
 
 RULES, MODEL = "rules", "model"

@@ -10,8 +10,8 @@ from lg_learning import clock
 from lg_learning.errors import StorageError
 from lg_learning.manage.overview import status
 from lg_learning.parts import Parts
-from lg_learning.storage.backends import SQLITE_FILE
-from lg_learning.storage.schema import traces
+from lg_learning.storage.sql.backends import SQLITE_FILE
+from lg_learning.storage.sql.schema import traces
 
 _STALLED_SECONDS = 600
 _MOST_FAILURES = 20

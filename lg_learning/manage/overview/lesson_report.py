@@ -9,10 +9,10 @@ from sqlalchemy import func, select
 from lg_learning.learning.lessons.evidence import confidence, ledger
 from lg_learning.learning.lessons.evidence.statistics import Lift, Tally
 from lg_learning.records import LESSONS, Record, Status
-from lg_learning.storage import record_rows
-from lg_learning.storage.lesson_schema import tallies
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows
+from lg_learning.storage.sql.lesson_schema import tallies
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Session
 
 MAX_LESSONS = 500
 

@@ -15,8 +15,8 @@ from lg_learning.manage.queries import stores_in
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS
 from lg_learning.showable import Showable
-from lg_learning.storage.schema import records, usage
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql.schema import records, usage
+from lg_learning.storage.sql.session import Session
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

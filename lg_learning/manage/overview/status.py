@@ -5,7 +5,7 @@ from typing import Any
 
 from lg_learning.learning.queue import Backlog
 from lg_learning.parts import Parts
-from lg_learning.storage.migrations import format_version
+from lg_learning.storage.sql.migrations import format_version
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ from lg_learning.manage.records.selection import TO_REVIEW
 from lg_learning.parts import Parts
 from lg_learning.recording.masking import storable
 from lg_learning.records import LESSONS, TURNS, Reach, Record, Status
-from lg_learning.storage import record_rows, trace_rows
-from lg_learning.storage.lesson_schema import sightings
-from lg_learning.storage.schema import records, traces
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows, trace_rows
+from lg_learning.storage.sql.lesson_schema import sightings
+from lg_learning.storage.sql.schema import records, traces
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores.builtin import USER_MEMORY
 from lg_learning.trace import Message, Trace
 

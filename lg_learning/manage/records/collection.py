@@ -14,9 +14,9 @@ from lg_learning.manage.queries import count_rows
 from lg_learning.manage.records.selection import Selection
 from lg_learning.parts import Parts
 from lg_learning.records import Record, Status
-from lg_learning.storage import record_rows
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores.changes import Change, Decide, Delete, Put, Revise, Supersede
 from lg_learning.stores.declaration import Data, Store
 

@@ -23,10 +23,10 @@ from lg_learning.manage.queries import Conditions, owner_of
 from lg_learning.manage.records.collection import Collection
 from lg_learning.manage.records.selection import TO_REVIEW
 from lg_learning.records import Record
-from lg_learning.storage import record_rows, trace_rows
-from lg_learning.storage.lesson_schema import PRIOR, confidences, evidence, sightings
-from lg_learning.storage.schema import traces
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows, trace_rows
+from lg_learning.storage.sql.lesson_schema import PRIOR, confidences, evidence, sightings
+from lg_learning.storage.sql.schema import traces
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores.changes import Change, Decide, Delete, Put, Revise
 from lg_learning.stores.declaration import Data
 from lg_learning.trace import Trace

@@ -13,9 +13,9 @@ from lg_learning.manage.arguments import OMITTED, RecordId, User
 from lg_learning.manage.queries import Conditions
 from lg_learning.parts import Parts
 from lg_learning.records import TURNS, Record, Status
-from lg_learning.storage import record_rows
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores.declaration import Data, Store
 
 TO_REVIEW = or_(records.c.status == "pending", (records.c.status == "active") & (records.c.reach == "owner"))

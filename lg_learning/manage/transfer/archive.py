@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from lg_learning.errors import FormatVersionError, InvalidInputError
-from lg_learning.storage import lesson_schema, schema
+from lg_learning.storage.sql import lesson_schema, schema
 
 FORMAT = "lg-learning-export"
 VERSION = 1

@@ -24,9 +24,9 @@ from lg_learning.manage.erasure import contributions, forgetting
 from lg_learning.manage.queries import owner_of, projects_in, traces_of
 from lg_learning.manage.transfer import archive
 from lg_learning.parts import Parts
-from lg_learning.storage import record_rows, schema
-from lg_learning.storage.schema import records, traces
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows, schema
+from lg_learning.storage.sql.schema import records, traces
+from lg_learning.storage.sql.session import Session
 
 Target = str | os.PathLike[str] | IO[bytes] | IO[str]
 _Rows = Iterator[Mapping[str, Any]]

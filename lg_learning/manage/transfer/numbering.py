@@ -8,10 +8,10 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from lg_learning.records import TURNS
-from lg_learning.storage import record_rows
-from lg_learning.storage.database import Database
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Session
 
 
 class Mark(NamedTuple):

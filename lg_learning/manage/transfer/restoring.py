@@ -20,10 +20,10 @@ from lg_learning.manage.transfer.results import Imported
 from lg_learning.parts import Parts
 from lg_learning.records import TURNS, Reach, Record, Status
 from lg_learning.settings import Settings
-from lg_learning.storage import property_rows, record_rows, schema, scopes, turn_rows
 from lg_learning.storage.indexing import packed_terms
-from lg_learning.storage.schema import records, usage
-from lg_learning.storage.session import Prepared, Session, upsert
+from lg_learning.storage.sql import property_rows, record_rows, schema, scopes, turn_rows
+from lg_learning.storage.sql.schema import records, usage
+from lg_learning.storage.sql.session import Prepared, Session, upsert
 from lg_learning.stores import filing
 
 _BATCH_ROWS = 500

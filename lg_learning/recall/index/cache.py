@@ -9,8 +9,8 @@ from lg_learning import clock
 from lg_learning.recall.index.layout import Layout
 from lg_learning.recall.index.scope_index import ScopeIndex
 from lg_learning.records import LESSONS, Record
-from lg_learning.storage import record_rows, scope_rows
-from lg_learning.storage.database import Database
+from lg_learning.storage.sql import record_rows, scope_rows
+from lg_learning.storage.sql.database import Database
 from lg_learning.stores.declaration import Store
 
 MAX_BYTES = 192 * 2**20

@@ -16,15 +16,15 @@ from sqlalchemy import bindparam, select, tuple_
 from lg_learning.errors import StorageError
 from lg_learning.faults import Faults
 from lg_learning.records import LESSONS
-from lg_learning.storage import property_rows
 from lg_learning.storage.chroma.clients import Access, Embedded, Remote
-from lg_learning.storage.database import Database
 from lg_learning.storage.embeddings import vectors
 from lg_learning.storage.embeddings.vectors import Floats
-from lg_learning.storage.schema import records
-from lg_learning.storage.scope_rows import LAST_ID, versions
 from lg_learning.storage.service import Service
-from lg_learning.storage.session import Prepared, Row
+from lg_learning.storage.sql import property_rows
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.scope_rows import LAST_ID, versions
+from lg_learning.storage.sql.session import Prepared, Row
 
 if TYPE_CHECKING:
     from chromadb.api import ClientAPI

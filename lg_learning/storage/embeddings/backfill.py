@@ -7,13 +7,13 @@ from sqlalchemy import ColumnElement, bindparam, func, select, update
 
 from lg_learning.errors import ConfigurationError
 from lg_learning.faults import logger
-from lg_learning.storage import property_rows, scopes
-from lg_learning.storage.database import Database
 from lg_learning.storage.embeddings.embedder import BATCH, Embedder
 from lg_learning.storage.embeddings.spaces import Space
 from lg_learning.storage.indexing import embedded_text
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Prepared, Row
+from lg_learning.storage.sql import property_rows, scopes
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Prepared, Row
 
 NO_TEXT = ""
 """The stamp of a row that needs no vector."""

@@ -13,14 +13,14 @@ import numpy as np
 
 from lg_learning.errors import ConfigurationError, EmbeddingError
 from lg_learning.faults import Faults
-from lg_learning.storage import property_rows
-from lg_learning.storage.database import Database
 from lg_learning.storage.embeddings import spaces, vectors
 from lg_learning.storage.embeddings.local_model import LocalEmbeddings
 from lg_learning.storage.embeddings.spaces import Embeddings, Space
 from lg_learning.storage.embeddings.vectors import Floats
 from lg_learning.storage.service import Service
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import property_rows
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.session import Session
 
 BATCH = 32
 _DOWNLOAD_SECONDS = 600.0

@@ -14,8 +14,8 @@ from lg_learning import clock
 from lg_learning.errors import ConfigurationError, DeferredError, ExtractionError, LearningError
 from lg_learning.recording.masking import Masker
 from lg_learning.settings import Settings
-from lg_learning.storage.database import Database
-from lg_learning.storage.schema import usage
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.schema import usage
 from lg_learning.threads import Threads
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from lg_learning.learning.extraction.call.transcript import clip, quoted
 from lg_learning.learning.language.wording import Wording
 from lg_learning.recall.recaller import Recaller
 from lg_learning.records import Record
-from lg_learning.storage import record_rows
-from lg_learning.storage.database import Database
-from lg_learning.storage.schema import records
+from lg_learning.storage.sql import record_rows
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.schema import records
 from lg_learning.stores import patching
 from lg_learning.stores.declaration import Store, describe, without_empty
 from lg_learning.stores.engine import Engine

@@ -11,9 +11,9 @@ from lg_learning.learning.lessons.evidence.ledger import AGENT, BEFORE, OVERLAP,
 from lg_learning.learning.lessons.evidence.statistics import Lift, Tally
 from lg_learning.learning.lessons.sharing.shelf import failure_kind, standing
 from lg_learning.records import Record
-from lg_learning.storage import record_rows
-from lg_learning.storage.lesson_schema import PRIOR, confidences, tallies
-from lg_learning.storage.session import Prepared, Session
+from lg_learning.storage.sql import record_rows
+from lg_learning.storage.sql.lesson_schema import PRIOR, confidences, tallies
+from lg_learning.storage.sql.session import Prepared, Session
 
 _NOTABLE = 0.02
 """A smaller change is not written, since each write makes every process load the lesson again."""

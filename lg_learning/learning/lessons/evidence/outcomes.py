@@ -9,10 +9,10 @@ from lg_learning.learning.lessons.evidence import confidence, ledger
 from lg_learning.learning.lessons.evidence.ledger import AGENT, BEFORE, SHOWN, WITHHELD, Entry, Ledger
 from lg_learning.learning.lessons.sharing.shelf import failure_kind, standing
 from lg_learning.records import LESSONS, Record
-from lg_learning.storage import record_rows, trace_rows
-from lg_learning.storage.lesson_schema import sightings
-from lg_learning.storage.schema import traces
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows, trace_rows
+from lg_learning.storage.sql.lesson_schema import sightings
+from lg_learning.storage.sql.schema import traces
+from lg_learning.storage.sql.session import Session
 from lg_learning.trace import ToolCall, Trace
 
 _ANY = "*"

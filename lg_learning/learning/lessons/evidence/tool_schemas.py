@@ -9,10 +9,10 @@ from sqlalchemy import bindparam, insert, select
 from lg_learning.learning.language.values import digest
 from lg_learning.learning.lessons.evidence import confidence
 from lg_learning.learning.lessons.sharing.shelf import Shelf
-from lg_learning.storage import record_rows, trace_rows
-from lg_learning.storage.lesson_schema import tool_schemas
-from lg_learning.storage.schema import definitions, records
-from lg_learning.storage.session import Prepared, Session
+from lg_learning.storage.sql import record_rows, trace_rows
+from lg_learning.storage.sql.lesson_schema import tool_schemas
+from lg_learning.storage.sql.schema import definitions, records
+from lg_learning.storage.sql.session import Prepared, Session
 from lg_learning.trace import Trace
 
 _MAX_REMEMBERED = 1000

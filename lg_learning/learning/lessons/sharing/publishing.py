@@ -9,10 +9,10 @@ from lg_learning.learning.lessons import conversations
 from lg_learning.learning.lessons.sharing import sightings
 from lg_learning.learning.lessons.sharing.shelf import failure_kind
 from lg_learning.records import Record
-from lg_learning.storage import record_rows, scopes, trace_rows
-from lg_learning.storage.lesson_schema import sightings as table
-from lg_learning.storage.schema import records, traces
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows, scopes, trace_rows
+from lg_learning.storage.sql.lesson_schema import sightings as table
+from lg_learning.storage.sql.schema import records, traces
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores.builtin import USER_PROFILE
 from lg_learning.stores.declaration import Data, describe
 from lg_learning.text import sentences, terms

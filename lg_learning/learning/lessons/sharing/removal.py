@@ -5,10 +5,10 @@ from collections.abc import Collection
 from sqlalchemy import ColumnElement, delete, or_, select, update
 
 from lg_learning.records import LESSONS, Record
-from lg_learning.storage import scopes
-from lg_learning.storage.lesson_schema import confidences, evidence, sightings, tallies, units
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import scopes
+from lg_learning.storage.sql.lesson_schema import confidences, evidence, sightings, tallies, units
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Session
 
 
 def _in_lineages(lineages: Collection[int]) -> ColumnElement[bool]:

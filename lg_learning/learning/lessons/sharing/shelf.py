@@ -9,10 +9,10 @@ from lg_learning.identity import Identity
 from lg_learning.learning.lessons.sharing import sightings
 from lg_learning.records import LESSONS, Origin, Reach, Record
 from lg_learning.settings import Settings
-from lg_learning.storage import record_rows, scopes
-from lg_learning.storage.lesson_schema import PRIOR
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Prepared, Session
+from lg_learning.storage.sql import record_rows, scopes
+from lg_learning.storage.sql.lesson_schema import PRIOR
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Prepared, Session
 from lg_learning.stores import lifecycle
 from lg_learning.stores.changes import Applied, Decide, Put, Revise
 from lg_learning.stores.declaration import Data, Store

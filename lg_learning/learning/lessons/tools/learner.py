@@ -22,9 +22,9 @@ from lg_learning.learning.lessons.tools import cases, retries
 from lg_learning.learning.lessons.tools.cases import Case
 from lg_learning.learning.lessons.tools.error_wording import ErrorWording, Surroundings
 from lg_learning.records import Record
-from lg_learning.storage import record_rows, trace_rows
-from lg_learning.storage.lesson_schema import sightings as table
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows, trace_rows
+from lg_learning.storage.sql.lesson_schema import sightings as table
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores import filing
 from lg_learning.stores.changes import Revise
 from lg_learning.stores.declaration import LearningMode

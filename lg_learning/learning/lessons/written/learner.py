@@ -17,11 +17,11 @@ from lg_learning.learning.lessons.sharing.shelf import BLOCKED, Shelf, private_l
 from lg_learning.learning.lessons.sharing.sightings import Sighting
 from lg_learning.learning.lessons.written import likeness
 from lg_learning.records import Origin, Record
-from lg_learning.storage import record_rows
-from lg_learning.storage.database import Database
-from lg_learning.storage.lesson_schema import sightings as table
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Session
+from lg_learning.storage.sql import record_rows
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.lesson_schema import sightings as table
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Session
 from lg_learning.stores.changes import Applied, Confirm, Revise
 from lg_learning.stores.declaration import Data, LearningMode
 from lg_learning.text import terms

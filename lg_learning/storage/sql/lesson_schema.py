@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table, Text, bindparam
 
-from lg_learning.storage.schema import metadata
-from lg_learning.storage.session import Prepared, upsert
+from lg_learning.storage.sql.schema import metadata
+from lg_learning.storage.sql.session import Prepared, upsert
 
 PRIOR = 0.5
 """The confidence of a lesson that has no evidence."""

@@ -11,10 +11,10 @@ from sqlalchemy import ColumnElement, bindparam, func, insert, or_, select, upda
 
 from lg_learning import clock
 from lg_learning.records import Record
-from lg_learning.storage import scopes
 from lg_learning.storage.indexing import packed_terms
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Prepared, Session
+from lg_learning.storage.sql import scopes
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Prepared, Session
 
 Embedding = tuple[str, bytes]
 """An embedder's name, and its packed vector."""

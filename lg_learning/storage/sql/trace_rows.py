@@ -9,8 +9,8 @@ from sqlalchemy import ColumnElement, bindparam, delete, func, insert, or_, sele
 from lg_learning import clock
 from lg_learning.errors import StorageError
 from lg_learning.identity import Identity
-from lg_learning.storage.schema import definitions, traces
-from lg_learning.storage.session import Prepared, Session, upsert
+from lg_learning.storage.sql.schema import definitions, traces
+from lg_learning.storage.sql.session import Prepared, Session, upsert
 from lg_learning.trace import AgentDefinition, Trace
 
 if TYPE_CHECKING:

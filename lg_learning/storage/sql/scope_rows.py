@@ -7,9 +7,9 @@ from typing import NamedTuple
 from sqlalchemy import Select, bindparam, case, func, select, tuple_, union_all
 
 from lg_learning.records import LESSONS, TURNS
-from lg_learning.storage.database import Database
-from lg_learning.storage.schema import records, scopes
-from lg_learning.storage.session import Prepared, Row
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.schema import records, scopes
+from lg_learning.storage.sql.session import Prepared, Row
 
 LAST_ID = 2**53
 _PAGE_ROWS = 4096

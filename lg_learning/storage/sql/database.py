@@ -11,10 +11,10 @@ from sqlalchemy import Engine, PoolProxiedConnection, exc, select
 
 from lg_learning import forks, patience
 from lg_learning.errors import StorageError
-from lg_learning.storage import migrations
-from lg_learning.storage.backends import WAIT_SECONDS, backend_for
-from lg_learning.storage.breaker import Breaker
-from lg_learning.storage.session import Prepared, Row, Session, Values
+from lg_learning.storage.sql import migrations
+from lg_learning.storage.sql.backends import WAIT_SECONDS, backend_for
+from lg_learning.storage.sql.breaker import Breaker
+from lg_learning.storage.sql.session import Prepared, Row, Session, Values
 
 DEFAULT_FOLDER = ".lg_learning"
 _SLOW_SECONDS = 1.0

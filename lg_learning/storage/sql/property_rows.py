@@ -5,9 +5,9 @@ from typing import Any
 import orjson
 from sqlalchemy import bindparam, select
 
-from lg_learning.storage.database import Database
-from lg_learning.storage.schema import properties
-from lg_learning.storage.session import Prepared, Session
+from lg_learning.storage.sql.database import Database
+from lg_learning.storage.sql.schema import properties
+from lg_learning.storage.sql.session import Prepared, Session
 
 _VALUE = Prepared(lambda _: select(properties.c.value).where(properties.c.name == bindparam("name")))
 

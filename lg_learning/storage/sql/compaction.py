@@ -2,8 +2,8 @@
 
 import time
 
-from lg_learning.storage.backends import WAIT_SECONDS
-from lg_learning.storage.database import Database
+from lg_learning.storage.sql.backends import WAIT_SECONDS
+from lg_learning.storage.sql.database import Database
 
 _TRY_MILLISECONDS = 200
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from sqlalchemy import Connection, delete, insert, inspect, select
 
 from lg_learning.errors import FormatVersionError
-from lg_learning.storage import lesson_schema  # noqa: F401 - it adds its tables to `metadata`
-from lg_learning.storage.schema import metadata, properties
+from lg_learning.storage.sql import lesson_schema  # noqa: F401 - it adds its tables to `metadata`
+from lg_learning.storage.sql.schema import metadata, properties
 
 Migration = Callable[[Connection], None]
 

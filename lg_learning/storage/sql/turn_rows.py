@@ -8,9 +8,9 @@ from sqlalchemy import bindparam, select
 
 from lg_learning import clock
 from lg_learning.records import TURNS, Record, Status
-from lg_learning.storage import record_rows, scopes
-from lg_learning.storage.schema import records
-from lg_learning.storage.session import Prepared, Row, Session
+from lg_learning.storage.sql import record_rows, scopes
+from lg_learning.storage.sql.schema import records
+from lg_learning.storage.sql.session import Prepared, Row, Session
 from lg_learning.trace import Message, Trace
 
 KnownVector = Callable[[str], record_rows.Embedding | None]

@@ -6,8 +6,8 @@ from hashlib import blake2b
 from sqlalchemy import bindparam, update
 
 from lg_learning.records import Reach, Record
-from lg_learning.storage.schema import scopes
-from lg_learning.storage.session import Prepared, Session, upsert
+from lg_learning.storage.sql.schema import scopes
+from lg_learning.storage.sql.session import Prepared, Session, upsert
 
 _RAISE_VERSION = Prepared(
     lambda dialect: (

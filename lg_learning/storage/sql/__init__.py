@@ -1,0 +1,1 @@
+"""The database, its tables, and the rows of each. One code path serves SQLite and Postgres."""
