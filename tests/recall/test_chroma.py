@@ -118,6 +118,34 @@ def test_a_deleted_folder_is_rebuilt(taught, storage, answered):
 
 
 @embedded
+def test_chroma_comes_back_after_it_once_failed_to_start(taught, storage, answered, monkeypatch):
+    def no_room(**_):
+        raise OSError("No space left on device")
+
+    machine = taught()
+    shutil.rmtree(storage / "chroma")
+    with monkeypatch.context() as patch:
+        patch.setattr("chromadb_rust_bindings.Bindings", no_room)
+        assert best(machine, "topic1") == "Lesson on topic1"
+        assert "No space left" in machine.flush().index_failure
+
+    assert machine.flush().index_failure is None
+    assert best(machine, "topic1") == "Lesson on topic1"
+    assert answered == [False, True]
+
+
+@embedded
+def test_a_step_that_is_overtaken_by_close_reports_no_failure(taught, monkeypatch, caplog):
+    machine = taught()
+    recaller = machine._parts.recaller
+    monkeypatch.setattr(Mirror, "usable", lambda _: True)  # As the step found it, just before.
+    machine.close()
+
+    assert not recaller.catch_up()
+    assert "Chroma failed" not in caplog.text
+
+
+@embedded
 def test_a_damaged_folder_is_rebuilt(taught, storage):
     taught().close()
     [file] = (storage / "chroma").glob("*/chroma.sqlite3")

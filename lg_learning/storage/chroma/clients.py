@@ -82,6 +82,18 @@ class Remote(Access):
         self._stop()
 
 
+def _started(path: Path) -> "ClientAPI":
+    import chromadb
+    from chromadb.api.shared_system_client import SharedSystemClient
+
+    try:
+        return chromadb.PersistentClient(path, chromadb.config.Settings(anonymized_telemetry=False))
+    except BaseException:
+        # Chroma keeps a system that failed to start, and would hand it to the next client of this path.
+        SharedSystemClient._identifier_to_system.pop(str(path), None)
+        raise
+
+
 class Embedded(Access):
     """Two processes that write one folder lose vectors silently, so a file lock picks its owner."""
 
@@ -120,15 +132,12 @@ class Embedded(Access):
             if not self.available():
                 raise StorageError("Another process owns the embedded Chroma.")
             if self._client is None or path != self._path or not (path / "chroma.sqlite3").exists():
-                import chromadb
-
                 self._stop()
                 for other in self._root.glob("*"):
                     if other != path:
                         shutil.rmtree(other, ignore_errors=True)
                 Embedded._started_by = os.getpid()
-                settings = chromadb.config.Settings(anonymized_telemetry=False)
-                self._client, self._path = chromadb.PersistentClient(path, settings), path
+                self._client, self._path = _started(path), path
             return self._client
 
     def wipe(self) -> bool:

@@ -169,7 +169,7 @@ class Mirror:
 
     def _step(self, scope: str, stamp: str) -> bool:
         with self.access.lock:
-            return self._follow(self._copy(scope, stamp), scope, stamp, _STEP_ROWS)
+            return not self._closed and self._follow(self._copy(scope, stamp), scope, stamp, _STEP_ROWS)
 
     def _names(self) -> tuple[str, str]:
         """What this database's collections start with, on a server that others share, and the generation."""
