@@ -14,6 +14,8 @@ Scores = NDArray[np.float64]
 
 KEYWORDS = 0.45
 """A row's match is its cosine plus this much of its keyword score."""
+MEANING_GUESSED = 0.7
+"""The cosine that a row with all the query's keywords is taken to have, until it has a vector."""
 OWN_MATCH = 3.6
 BEST_MATCH = 0.8
 """The better of a turn's match and its facts'."""

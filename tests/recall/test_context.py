@@ -24,6 +24,7 @@ def test_thousands_of_records_make_one_block_in_budget_fetched_once_a_turn(make_
                 tx,
                 Record(LESSONS, data["text"], "default", "agent", agent="default", data=data, standing=True),
             )
+    machine.flush()  # Or else what is recalled depends on which vectors the worker has got to.
     contexts, recall = [], Recaller.recall
     monkeypatch.setattr(Recaller, "recall", lambda *args: contexts.append(recall(*args)) or contexts[-1])
 

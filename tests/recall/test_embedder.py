@@ -191,3 +191,13 @@ def test_with_no_network_recall_is_by_keyword_and_vectors_are_filled_in_later(
     machine.flush()
     assert health(machine)["unembedded"] == 0
     assert machine.search("honey", user_id="ann")
+
+
+def test_the_best_keyword_match_is_not_outranked_for_still_lacking_its_vector(make_machine, ask):
+    machine = make_machine(record_only=True, recall_tokens=80)
+    for number in range(400):  # More than a run embeds on the spot, so only the newest get a vector.
+        machine.memories.add(f"Visited garden {number}", user_id="ann")
+    for number in range(3):
+        machine.learnings.add(f"Garden rule {number}")
+
+    assert "Visited garden 19\n" in ask(machine, "Tell me about garden 19").text

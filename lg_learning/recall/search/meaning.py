@@ -90,11 +90,11 @@ class Meaning:
 
     def of_rows(
         self, scope: Scope, queries: Sequence[Floats], nearest: list[int] | None, keywords: Scores
-    ) -> Scores:
+    ) -> Scores | None:
         """Each row's best cosine, less the model's baseline. Given `nearest`, only candidates have one."""
         space = self._embedder.space
         if not (queries and space):
-            return np.zeros(scope.index.size)
+            return None
         index, among = scope.index, None if nearest is None else _candidates(scope, nearest, keywords)
         cosines = reduce(np.maximum, [index.vectors.cosines(query, index.size, among) for query in queries])
         return np.maximum(space.above_baseline(cosines), 0) if space.baseline else cosines

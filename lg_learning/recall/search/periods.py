@@ -8,12 +8,12 @@ from datetime import UTC, datetime, timedelta
 from dateutil.relativedelta import relativedelta
 
 from lg_learning import clock
+from lg_learning.text import MONTHS
 
 Period = tuple[datetime, datetime]
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:3]: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
-_MONTH = "|".join([*_MONTH_NAMES.split(), *_MONTHS, "sept"])
+_MONTHS = {name[:3]: number for number, name in enumerate(MONTHS, 1)}
+_MONTH = "|".join([*MONTHS, *_MONTHS, "sept"])
 _DAY = r"(\d\d?)(?:st|nd|rd|th)?"
 _WRITTEN = re.compile(
     rf"\b(?:(in|of|during|since|last|early|late|mid)[ -])?(?:{_DAY} (?:of )?)?({_MONTH})\b\.?"

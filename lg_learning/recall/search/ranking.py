@@ -55,13 +55,19 @@ class Keywords:
 
 
 class Ranking:
-    def __init__(self, layout: Layout, question: Question, keywords: Keywords, meaning: Scores) -> None:
-        """`meaning` is each row's cosine with the question, less the model's baseline."""
+    def __init__(
+        self, layout: Layout, question: Question, keywords: Keywords, meaning: Scores | None
+    ) -> None:
+        """`meaning` is each row's cosine with the question, less the model's baseline, if that is known."""
         self.layout = layout
         self.question = question
         self.keywords = keywords
-        self.meaning = meaning
-        self.match = (meaning + keywords.score * weights.KEYWORDS) * layout.live
+        self.meaning = np.zeros(layout.index.size) if meaning is None else meaning
+        self._unembedded = waiting = [*layout.index.unembedded]
+        self.match = self.meaning + keywords.score * weights.KEYWORDS
+        if waiting and meaning is not None:
+            self.match[waiting] += keywords.held[waiting] * (weights.MEANING_GUESSED / keywords.total)
+        self.match *= layout.live
         self.singled_out: dict[int, str] = {}
         """Rows that are relevant for another reason than their words or their meaning, with that reason."""
         self.in_period: Mask | None = None
@@ -79,7 +85,7 @@ class Ranking:
                 self.meaning + (held > 0) * _ANY_KEYWORD + held * (_ALL_KEYWORDS / self.keywords.total)
                 >= floor
             )
-            if unembedded := [*self.layout.index.unembedded]:
+            if unembedded := self._unembedded:
                 found[unembedded] |= held[unembedded] > 0
         if self.singled_out:
             found[[*self.singled_out]] = True
