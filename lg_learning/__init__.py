@@ -17,7 +17,7 @@ if TYPE_CHECKING:
         NotFoundError,
         StorageError,
     )
-    from lg_learning.learning.queue import Backlog
+    from lg_learning.learning.queue.jobs import Backlog
     from lg_learning.machine import LearningMachine
     from lg_learning.recall.context import Context, Hit
     from lg_learning.records import Record
@@ -75,7 +75,7 @@ _HOMES = {
         "NotFoundError",
         "StorageError",
     ),
-    "learning.queue": ("Backlog",),
+    "learning.queue.jobs": ("Backlog",),
     "machine": ("LearningMachine",),
     "recall.context": ("Context", "Hit"),
     "records": ("Record",),

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 from lg_learning import clock, jupyter, wiring
 from lg_learning.attach.api import Attaching
 from lg_learning.identity import Id, normal_id
-from lg_learning.learning.queue import Backlog
-from lg_learning.learning.worker import CLOSE_SECONDS
+from lg_learning.learning.queue.jobs import Backlog
+from lg_learning.learning.worker.worker import CLOSE_SECONDS
 from lg_learning.manage import app_settings, memory, rewards
 from lg_learning.manage.api import Managing
 from lg_learning.manage.async_twin import async_twin

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from lg_learning.faults import Faults
     from lg_learning.learning.extraction.extractor import Extractor
     from lg_learning.learning.inbox import Inbox
     from lg_learning.learning.lessons.teacher import Teacher
-    from lg_learning.learning.worker import Worker
+    from lg_learning.learning.worker.worker import Worker
     from lg_learning.recall.recaller import Recaller
     from lg_learning.recording.masking import Masker
+    from lg_learning.runtime.faults import Faults
+    from lg_learning.runtime.threads import Threads
     from lg_learning.settings import Settings
     from lg_learning.storage.sql.database import Database
     from lg_learning.stores.engine import Engine
-    from lg_learning.threads import Threads
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,22 +5,22 @@ import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from lg_learning.faults import Faults
 from lg_learning.learning.extraction.extractor import Extractor
 from lg_learning.learning.inbox import Inbox
 from lg_learning.learning.lessons.teacher import Teacher
-from lg_learning.learning.queue import Queue
-from lg_learning.learning.steps import Steps
-from lg_learning.learning.worker import Worker
+from lg_learning.learning.queue.jobs import Queue
+from lg_learning.learning.worker.steps import Steps
+from lg_learning.learning.worker.worker import Worker
 from lg_learning.parts import Parts
 from lg_learning.recall.recaller import Recaller
 from lg_learning.recording.masking import Masker
+from lg_learning.runtime.faults import Faults
+from lg_learning.runtime.threads import Threads
 from lg_learning.settings import Settings
 from lg_learning.storage.sql.database import Database
 from lg_learning.stores.configs import turns_are_searchable
 from lg_learning.stores.declaration import Store
 from lg_learning.stores.engine import Engine
-from lg_learning.threads import Threads
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings

@@ -20,9 +20,9 @@ from lg_learning.attach.ending import afinish, finish
 from lg_learning.attach.graph_call import GraphCall
 from lg_learning.attach.run import Run
 from lg_learning.attach.spans import OPEN, Kind, Span, ambient_config, innermost, span_of
-from lg_learning.faults import logger
 from lg_learning.recording.events import ModelEvent, ToolEvent
 from lg_learning.recording.failures import status_after
+from lg_learning.runtime.faults import logger
 
 LEARNER_TAG = "lg_learning"
 F = TypeVar("F", bound=Callable[..., Any])

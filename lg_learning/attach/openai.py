@@ -8,8 +8,8 @@ from typing import Any, Self, TypeVar
 
 from lg_learning.attach.spans import Span, current_span
 from lg_learning.errors import InvalidInputError
-from lg_learning.faults import logger
 from lg_learning.recording.events import ModelEvent
+from lg_learning.runtime.faults import logger
 
 C = TypeVar("C")
 

@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.errors import GraphBubbleUp
 from pydantic import BaseModel, Field, ValidationError, create_model
 
-from lg_learning import clock, patience
+from lg_learning import clock
 from lg_learning.attach import tool_actions as actions
 from lg_learning.attach.claims import current_run
 from lg_learning.attach.ending import own_tool_names
@@ -19,6 +19,7 @@ from lg_learning.errors import InvalidInputError, NotFoundError
 from lg_learning.learning.extraction.call.portable import Fields, optional
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS
+from lg_learning.runtime import patience
 from lg_learning.stores.builtin import ENTITY_MEMORY, Lesson
 from lg_learning.stores.declaration import Data, LearningMode, Store, is_empty
 from lg_learning.stores.validation import faults_in

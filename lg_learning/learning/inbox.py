@@ -10,10 +10,10 @@ from sqlalchemy import bindparam, select, update
 
 from lg_learning import clock
 from lg_learning.errors import LearningError, LimitError
-from lg_learning.faults import Faults
 from lg_learning.identity import Identity
-from lg_learning.learning.worker import Worker
+from lg_learning.learning.worker.worker import Worker
 from lg_learning.records import Status
+from lg_learning.runtime.faults import Faults
 from lg_learning.settings import Settings
 from lg_learning.storage.sql import scopes, trace_rows, turn_rows
 from lg_learning.storage.sql.database import Database

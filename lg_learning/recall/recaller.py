@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lg_learning import forks, patience
 from lg_learning.errors import EmbeddingError
-from lg_learning.faults import Faults
 from lg_learning.identity import Identity
 from lg_learning.recall import briefing, lessons, packing
 from lg_learning.recall.audience import Audience
@@ -21,6 +19,8 @@ from lg_learning.recall.search.meaning import Limits, Meaning
 from lg_learning.recall.search.picking import Wanted
 from lg_learning.recall.search.question import Question
 from lg_learning.records import LESSONS
+from lg_learning.runtime import forks, patience
+from lg_learning.runtime.faults import Faults
 from lg_learning.settings import Settings
 from lg_learning.storage.chroma.clients import access_for
 from lg_learning.storage.chroma.mirror import Mirror

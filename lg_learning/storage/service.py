@@ -9,8 +9,8 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from lg_learning.errors import LearningError
-from lg_learning.faults import Faults, logger
-from lg_learning.threads import Threads
+from lg_learning.runtime.faults import Faults, logger
+from lg_learning.runtime.threads import Threads
 
 T = TypeVar("T")
 _FIRST_PAUSE = 0.5

@@ -10,8 +10,9 @@ from threading import Event, current_thread, main_thread
 import pytest
 from sqlalchemy import select
 
-from lg_learning import ConfigurationError, LearningMachine, StorageError, patience
-from lg_learning.learning import outbox
+from lg_learning import ConfigurationError, LearningMachine, StorageError
+from lg_learning.learning.worker import outbox
+from lg_learning.runtime import patience
 from lg_learning.storage.sql.database import OutageError
 from lg_learning.storage.sql.schema import traces
 from lg_learning.storage.sql.session import Prepared

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 import pytest
 from sqlalchemy import text
 
-from lg_learning.learning import leases
-from lg_learning.learning.model_queue import ModelQueue
-from lg_learning.learning.rules_queue import RulesQueue
+from lg_learning.learning.queue import leases
+from lg_learning.learning.queue.model_queue import ModelQueue
+from lg_learning.learning.queue.rules_queue import RulesQueue
 from lg_learning.storage.sql.schema import traces
 
 ROWS = 4000

@@ -19,7 +19,7 @@ from lg_learning.learning.extraction.review import Review
 from lg_learning.learning.extraction.target import Target
 from lg_learning.learning.language import vocabulary as words
 from lg_learning.learning.language.wording import Wording
-from lg_learning.learning.queue import Job
+from lg_learning.learning.queue.jobs import Job
 from lg_learning.records import LESSONS
 from lg_learning.storage.sql import trace_rows, turn_rows
 from lg_learning.storage.sql.schema import traces as trace_table

@@ -9,13 +9,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lg_learning.errors import ExtractionError
-from lg_learning.faults import Faults
 from lg_learning.learning.extraction.call.caller import Caller
 from lg_learning.learning.extraction.target import Target
 from lg_learning.learning.lessons.teacher import Teacher
-from lg_learning.learning.queue import Job
+from lg_learning.learning.queue.jobs import Job
 from lg_learning.recall.recaller import Recaller
 from lg_learning.recording.masking import Masker
+from lg_learning.runtime.faults import Faults
 from lg_learning.settings import Settings
 from lg_learning.storage.sql.database import Database
 from lg_learning.storage.sql.session import Session

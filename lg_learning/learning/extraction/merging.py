@@ -7,7 +7,6 @@ from typing import Any
 from sqlalchemy import func
 
 from lg_learning.errors import InvalidInputError, NotFoundError
-from lg_learning.faults import Faults
 from lg_learning.learning.extraction.call.known import holds, in_scope
 from lg_learning.learning.extraction.checks.facts import Fact
 from lg_learning.learning.extraction.checks.fields import is_profile
@@ -15,6 +14,7 @@ from lg_learning.learning.language import sameness
 from lg_learning.learning.language import vocabulary as words
 from lg_learning.learning.language.wording import Wording
 from lg_learning.records import Origin, Record
+from lg_learning.runtime.faults import Faults
 from lg_learning.storage.sql import record_rows
 from lg_learning.storage.sql.schema import records
 from lg_learning.storage.sql.session import Session

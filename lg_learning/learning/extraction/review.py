@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from lg_learning.errors import InvalidInputError, NotFoundError
-from lg_learning.faults import Faults
 from lg_learning.learning.extraction.call.form import Item
 from lg_learning.learning.extraction.call.known import Known
 from lg_learning.learning.extraction.checks.hearsay import RunWords
@@ -15,6 +14,7 @@ from lg_learning.learning.language.wording import Wording
 from lg_learning.learning.lessons.teacher import Teacher
 from lg_learning.learning.lessons.written import learner
 from lg_learning.records import LESSONS, Origin, Reach, Record
+from lg_learning.runtime.faults import Faults
 from lg_learning.storage.sql import record_rows, trace_rows
 from lg_learning.storage.sql.schema import traces as trace_table
 from lg_learning.storage.sql.session import Session

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import exists, select
 
-from lg_learning.faults import Faults
 from lg_learning.learning.lessons.evidence import confidence, ledger, scores, tool_counts
 from lg_learning.learning.lessons.evidence.outcomes import Evidence, LessonTools
 from lg_learning.learning.lessons.evidence.tool_schemas import ToolSchemas
@@ -14,6 +13,7 @@ from lg_learning.learning.lessons.sharing.shelf import Shelf, standing
 from lg_learning.learning.lessons.tools.learner import ToolLessons
 from lg_learning.learning.lessons.written.learner import WrittenLessons
 from lg_learning.records import LESSONS
+from lg_learning.runtime.faults import Faults
 from lg_learning.settings import Settings
 from lg_learning.storage.sql import lesson_schema, record_rows, schema
 from lg_learning.storage.sql.database import Database

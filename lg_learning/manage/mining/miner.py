@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 from lg_learning.errors import ConfigurationError, DeferredError, ExtractionError, StorageError
 from lg_learning.learning.extraction.extractor import Extractor
 from lg_learning.learning.extraction.target import Target
-from lg_learning.learning.queue import Job
+from lg_learning.learning.queue.jobs import Job
 from lg_learning.manage.listing import Listing
 from lg_learning.manage.mining.window import MODEL, RULES, Window
 from lg_learning.manage.records.lessons import Lessons
 from lg_learning.parts import Parts
 from lg_learning.records import LESSONS, Record
+from lg_learning.runtime.threads import Threads
 from lg_learning.storage.sql import record_rows, trace_rows
 from lg_learning.storage.sql.schema import records, traces
 from lg_learning.storage.sql.session import Session
 from lg_learning.stores import lifecycle
-from lg_learning.threads import Threads
 from lg_learning.trace import Trace
 
 if TYPE_CHECKING:

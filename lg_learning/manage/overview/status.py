@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from lg_learning.learning.queue import Backlog
+from lg_learning.learning.queue.jobs import Backlog
 from lg_learning.parts import Parts
 from lg_learning.storage.sql.migrations import format_version
 

@@ -14,8 +14,8 @@ from zlib import crc32
 from sqlalchemy import bindparam, select, tuple_
 
 from lg_learning.errors import StorageError
-from lg_learning.faults import Faults
 from lg_learning.records import LESSONS
+from lg_learning.runtime.faults import Faults
 from lg_learning.storage.chroma.clients import Access, Embedded, Remote
 from lg_learning.storage.embeddings import vectors
 from lg_learning.storage.embeddings.vectors import Floats

@@ -6,7 +6,7 @@ from secrets import token_hex
 from sqlalchemy import ColumnElement, bindparam, func, select, update
 
 from lg_learning.errors import ConfigurationError
-from lg_learning.faults import logger
+from lg_learning.runtime.faults import logger
 from lg_learning.storage.embeddings.embedder import BATCH, Embedder
 from lg_learning.storage.embeddings.spaces import Space
 from lg_learning.storage.indexing import embedded_text

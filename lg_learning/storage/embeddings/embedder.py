@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lg_learning.errors import ConfigurationError, EmbeddingError
-from lg_learning.faults import Faults
+from lg_learning.runtime.faults import Faults
 from lg_learning.storage.embeddings import spaces, vectors
 from lg_learning.storage.embeddings.local_model import LocalEmbeddings
 from lg_learning.storage.embeddings.spaces import Embeddings, Space

@@ -9,8 +9,8 @@ from filelock import FileLock
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DisconnectionError
 
-from lg_learning import patience
 from lg_learning.errors import ConfigurationError
+from lg_learning.runtime import patience
 
 SQLITE_FILE = "learning.db"
 WAIT_SECONDS = 10

@@ -9,8 +9,8 @@ from time import monotonic
 
 from sqlalchemy import Engine, PoolProxiedConnection, exc, select
 
-from lg_learning import forks, patience
 from lg_learning.errors import StorageError
+from lg_learning.runtime import forks, patience
 from lg_learning.storage.sql import migrations
 from lg_learning.storage.sql.backends import WAIT_SECONDS, backend_for
 from lg_learning.storage.sql.breaker import Breaker

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from lg_learning.errors import ExtractionError
-from lg_learning.faults import Faults
 from lg_learning.identity import Identity
 from lg_learning.learning.extraction.call.form import Item, valid_part
 from lg_learning.learning.extraction.call.known import Entry, Known
@@ -17,6 +16,7 @@ from lg_learning.learning.language import dates, sameness
 from lg_learning.learning.language.sameness import Similarity
 from lg_learning.learning.language.wording import Wording
 from lg_learning.records import Record
+from lg_learning.runtime.faults import Faults
 from lg_learning.stores.declaration import Data, Store, describe
 from lg_learning.trace import Message
 

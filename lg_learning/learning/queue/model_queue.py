@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 from sqlalchemy import bindparam, case, null, select, update
 
 from lg_learning import clock
-from lg_learning.learning import leases
-from lg_learning.learning.leases import JOB_COLUMNS, Lease
-from lg_learning.learning.queue import IS_NEXT_OF_OWNER, OURS, Job
+from lg_learning.learning.queue import leases
+from lg_learning.learning.queue.jobs import IS_NEXT_OF_OWNER, OURS, Job
+from lg_learning.learning.queue.leases import JOB_COLUMNS, Lease
 from lg_learning.settings import Settings
 from lg_learning.storage.sql.database import Database
 from lg_learning.storage.sql.schema import traces

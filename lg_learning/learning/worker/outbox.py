@@ -7,9 +7,9 @@ from threading import Lock
 
 import orjson
 
-from lg_learning import forks
-from lg_learning.faults import Faults, logger
-from lg_learning.learning.lane import Lane
+from lg_learning.learning.worker.lane import Lane
+from lg_learning.runtime import forks
+from lg_learning.runtime.faults import Faults, logger
 from lg_learning.storage.sql.database import OutageError
 from lg_learning.trace import Trace
 

@@ -5,15 +5,15 @@ from time import perf_counter
 
 from lg_learning import clock
 from lg_learning.errors import DeferredError, ExtractionError
-from lg_learning.faults import Faults
-from lg_learning.learning import leases
 from lg_learning.learning.extraction.extractor import Extractor
-from lg_learning.learning.leases import Lease
 from lg_learning.learning.lessons.teacher import Teacher
-from lg_learning.learning.model_queue import ModelQueue
-from lg_learning.learning.queue import Job, Queue
-from lg_learning.learning.rules_queue import RulesQueue
+from lg_learning.learning.queue import leases
+from lg_learning.learning.queue.jobs import Job, Queue
+from lg_learning.learning.queue.leases import Lease
+from lg_learning.learning.queue.model_queue import ModelQueue
+from lg_learning.learning.queue.rules_queue import RulesQueue
 from lg_learning.recording.masking import Masker
+from lg_learning.runtime.faults import Faults
 from lg_learning.settings import Settings
 from lg_learning.storage.sql.database import Database, OutageError
 from lg_learning.storage.sql.session import Session

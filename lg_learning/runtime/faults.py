@@ -4,8 +4,8 @@ import logging
 from collections import Counter
 from threading import Lock
 
-from lg_learning import forks, patience
 from lg_learning.errors import LearningError
+from lg_learning.runtime import forks, patience
 
 logger = logging.getLogger("lg_learning")
 

@@ -9,15 +9,16 @@ from functools import cache
 from threading import Event, Lock, Thread
 from time import monotonic
 
-from lg_learning import clock, forks, patience
+from lg_learning import clock
 from lg_learning.errors import LearningError
-from lg_learning.faults import Faults
 from lg_learning.learning.extraction.extractor import Extractor
-from lg_learning.learning.lane import Lane
-from lg_learning.learning.outbox import Outbox
-from lg_learning.learning.queue import Backlog, Queue
-from lg_learning.learning.steps import Steps
+from lg_learning.learning.queue.jobs import Backlog, Queue
+from lg_learning.learning.worker.lane import Lane
+from lg_learning.learning.worker.outbox import Outbox
+from lg_learning.learning.worker.steps import Steps
 from lg_learning.recall.recaller import Recaller
+from lg_learning.runtime import forks, patience
+from lg_learning.runtime.faults import Faults
 from lg_learning.settings import Settings
 from lg_learning.trace import Trace
 

@@ -14,7 +14,7 @@ from sqlalchemy import bindparam, null, select, update
 
 from lg_learning import clock
 from lg_learning.errors import StorageError
-from lg_learning.learning.queue import Job
+from lg_learning.learning.queue.jobs import Job
 from lg_learning.storage.sql import trace_rows
 from lg_learning.storage.sql.database import Database
 from lg_learning.storage.sql.schema import traces

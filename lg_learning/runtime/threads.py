@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any, ParamSpec, TypeVar
 
-from lg_learning import forks
+from lg_learning.runtime import forks
 
 P = ParamSpec("P")
 T = TypeVar("T")

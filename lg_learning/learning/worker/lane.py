@@ -5,8 +5,8 @@ from contextvars import Context
 from threading import TIMEOUT_MAX, Condition, Thread
 from time import monotonic
 
-from lg_learning import forks
-from lg_learning.faults import Faults
+from lg_learning.runtime import forks
+from lg_learning.runtime.faults import Faults
 
 POLL_SECONDS = 1.0
 

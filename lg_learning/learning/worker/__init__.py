@@ -1,0 +1,1 @@
+"""The background threads that empty the queue."""
