@@ -40,7 +40,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--base-url", help="an OpenAI-compatible server")
     parser.add_argument("--tools", choices=TOOL_SETS, default="reported")
     parser.add_argument("--arms", choices=ARMS, nargs="+", default=list(ARMS))
-    parser.add_argument("--teaching-runs", type=int, choices=(2, 3), default=2, help="for each tool")
+    parser.add_argument("--teaching-runs", type=int, choices=(2, 3), default=3, help="for each tool")
     parser.add_argument("--agent-tokens", type=int, default=64, help="raise it for a model that reasons")
     parser.add_argument("--learner-tokens", type=int, default=400, help="likewise")
     parser.add_argument(

@@ -15,6 +15,8 @@ from benchmarks.learning.teaching import SYSTEM_PROMPT, TeachingRun
 from lg_learning import ExtractionConfig, LearningMachine
 from lg_learning.testing import ScriptedModel
 
+PERSONAL_STORES = ("user_profile", "user_memory", "session_context", "entity_memory")
+
 
 @dataclass(frozen=True)
 class Schooling:
@@ -38,14 +40,24 @@ def documented(_: Schooling) -> Iterator[Setup]:
 
 @contextmanager
 def ours(given: Schooling, *, with_learner: bool) -> Iterator[Setup]:
-    """The machine's defaults, but for the patience that a slow model needs and no retry of its failures."""
+    """The machine's defaults, but for the patience that a slow model needs and no retry of its failures.
+
+    The personal stores are off with a learner: scored users are new, and a small model fills its answer
+    with them before it gets to the lessons.
+    """
     model = given.learner if with_learner else None
+    stores = dict.fromkeys(PERSONAL_STORES, not with_learner)
     extraction = ExtractionConfig(timeout=900, max_calls=1)
     tools = [each.as_tool() for each in given.conventions]
     with (
         TemporaryDirectory() as folder,
         LearningMachine(
-            model, storage=folder, embeddings=given.embeddings, extraction=extraction, recall_timeout=60
+            model,
+            storage=folder,
+            embeddings=given.embeddings,
+            extraction=extraction,
+            recall_timeout=60,
+            **stores,
         ) as machine,
     ):
         for run in given.runs:
