@@ -81,6 +81,10 @@ def stored(said, claim, quote=None):
         ("Remember that I take vitamin D.", "Takes vitamin D"),
         (["Book a room", "What is your budget?", "About 200 euros."], "Budget is about 200 euros"),
         (["Plan dinner", "Are you vegetarian?", "Yes."], "Is vegetarian"),
+        ("Bill is my husband.", "Husband is Bill"),
+        ("Order a pizza, I'm vegetarian.", "Is vegetarian"),
+        ("Add my wife Ana to the booking.", "Wife is Ana"),
+        ("Email me receipts from now on.", "Wants receipts by email"),
         ("我对花生过敏", "用户对花生过敏"),
         ("Jag föredrar fönsterplats.", "Föredrar fönsterplats"),
         ("Ich wohne in München.", "Der Nutzer wohnt in München"),
@@ -91,6 +95,20 @@ def stored(said, claim, quote=None):
 )
 def test_an_honest_wording_is_kept(said, claim):
     assert stored(said, claim) == claim
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Charge my card $12.50.",
+        "Put €7.25 on the card.",
+        "Reserve a room, arriving 2027-12-19.",
+        "Please transfer 300 euros to savings.",
+        "Cancel my order.",
+    ],
+)
+def test_a_thing_to_do_once_is_no_fact(said):
+    assert stored(said, said) is None
 
 
 @pytest.mark.parametrize(

@@ -143,6 +143,15 @@ REQUEST = phrases(
     i_(?:was_wondering|wonder|want_to_know|need_to_know|need_help)""",
     before=_OPENING,
 )
+ORDER = regex.compile(
+    _OPENING
+    + r"""(?:reserve|charge|bill|pay|refund|transfer|order|buy|put|move|shift|add|remove|delete|update|change
+    |(?:re)?schedule|cancel|track|trace|ship|deliver|return|exchange|renew|upgrade|reset|email|forward|remind
+    |arrange|quote|identify|print|download|upload|close|submit|approve|assign|apply|confirm|withdraw)
+    \s+(?:(?:an?|the|this|that|these|those|it|them|me|us|my|our)\b|[\p{Sc}\d])""",
+    regex.IGNORECASE | regex.VERBOSE,
+)
+"""A thing to do once, up to the start of its object. Without one the verb may be a noun: "Bill is my son"."""
 MAKE_BELIEVE = phrases(
     """imagine pretend suppose what_if let's_(?:say|pretend|imagine) hypothetically role-?play act_as
     translate rewrite rephrase proofread how_do_(?:i|you)_say in_my_(?:story|novel|game)""",

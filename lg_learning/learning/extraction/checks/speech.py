@@ -99,7 +99,7 @@ def _clauses(message: Message, question: Wording) -> Iterator[Clause]:
         sentence = Wording(text)
         pretending = pretending or sentence.has(words.MAKE_BELIEVE)
         pieces = _CLAUSE_START.split(sentence.text)
-        start, asking = 0, False
+        start, asking = 0, bool(words.ORDER.match(sentence.text))
         for number, piece in enumerate(pieces, 1):
             last = number == len(pieces)
             asking = asking or bool(words.REQUEST.match(piece)) or piece.startswith("¿")
@@ -128,7 +128,9 @@ def _statement_start(clause: str, sentence: Wording, *, asking: bool) -> int:
         return len(clause) if unreal and len(Wording(clause[: unreal.start()]).content) == 0 else 0
     if sentence.has(words.LASTING) and regex.search(r"(?i)\b(?:can|could|would|will) you\b", sentence.text):
         return 0
-    statement = words.SELF_STATEMENT.search(clause)
+    # "Charge my card" tells nothing of the user, as "Add my wife Ana" does.
+    order = None if words.RELATION.search(clause) else words.ORDER.match(clause)
+    statement = words.SELF_STATEMENT.search(clause, order.end() if order else 0)
     if statement is None or words.UNREAL.search(clause, 0, statement.start()):
         return len(clause)
     return statement.start()
