@@ -1,6 +1,8 @@
 """Many async runs, 200 at a time: nothing may block the event loop, and memory and threads must stay flat.
 
-python -m benchmarks.production.steady [--runs 50000]
+python -m benchmarks.production.steady [--runs 50000] [--cache-mb 32]
+
+Recall's cache grows with the data until it is full. A small one is full early, so that any leak shows.
 """
 
 import argparse
@@ -13,6 +15,7 @@ import psutil
 from blockbuster import blockbuster_ctx
 
 from benchmarks.production import workload
+from lg_learning.recall.index import cache
 
 AT_ONCE = 200
 USERS = 2500
@@ -58,8 +61,11 @@ async def steady(place, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=50_000)
+    parser.add_argument("--cache-mb", type=int, default=cache.MAX_BYTES // 2**20)
+    given = parser.parse_args()
+    cache.MAX_BYTES = given.cache_mb * 2**20
     with workload.new_place(servers=False) as (place, *_):
-        asyncio.run(steady(place, parser.parse_args().runs))
+        asyncio.run(steady(place, given.runs))
 
 
 if __name__ == "__main__":
