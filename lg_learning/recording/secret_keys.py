@@ -47,12 +47,8 @@ def holds_pairs(value: Any) -> bool:
 
 
 def is_secret(name: str | None, value: Any) -> bool:
-    if name in (
-        "pass",
-        "Pass",
-        "PASS",
-        "--pass",
-    ):  # Test reports have this key too, for a count or a verdict.
+    # Test reports have this key too, for a count or a verdict.
+    if name in ("pass", "Pass", "PASS", "--pass"):
         text = str(value).lower() if isinstance(value, str | int) else ""
         return len(text) > 3 and text not in ("true", "false")
     return name is not None and _is_secret_name(name[-80:])

@@ -1,4 +1,4 @@
-"""What a secret looks like: in a text: by its label, or by its own form."""
+"""What a secret looks like in a text: by its label, or by its own form."""
 
 import re
 from collections.abc import Callable, Sequence
