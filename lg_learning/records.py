@@ -19,6 +19,8 @@ Reach = Literal["user", "owner", "agent", "namespace", "project"]
 TURNS = "turn"
 """Past turns are kept as records under this store name. `key` is the message id."""
 LESSONS = "learned_knowledge"
+PRIOR = 0.5
+"""The confidence of a lesson that has no evidence."""
 
 
 @dataclass(slots=True, repr=False)
@@ -80,3 +82,7 @@ class Record(Showable):
         if name != "data" and name in self.data:
             return self.data[name]
         raise AttributeError(f"A record has no field {name!r}.")
+
+
+def confidence_of(lesson: Record) -> float:
+    return PRIOR if lesson.confidence is None else lesson.confidence

@@ -12,7 +12,7 @@ from lg_learning.recall.excerpts import CUT, clipped
 from lg_learning.recall.index.cache import Scope
 from lg_learning.recall.packing import Packer, Place
 from lg_learning.recall.search.picking import TURN_CHARS, hit_of
-from lg_learning.records import LESSONS, TURNS, Record
+from lg_learning.records import LESSONS, TURNS, Record, confidence_of
 from lg_learning.storage import cues
 from lg_learning.storage.sql.scope_rows import Entry
 from lg_learning.text import terms
@@ -87,7 +87,7 @@ class Briefing:
             hits = [hit for hit in hits if hit.id not in self.repeatable]
         records = self._lesson_records([hit.id for hit in hits if hit.kind == LESSONS])
         if records:
-            trust = {id: 0.5 + lessons.confidence(lesson) for id, lesson in records.items()}
+            trust = {id: 0.5 + confidence_of(lesson) for id, lesson in records.items()}
             hits = sorted(hits, key=lambda hit: -hit.score * trust.get(hit.id, 1))
         for rank, hit in enumerate(hits):
             if hit.kind != LESSONS:

@@ -8,18 +8,13 @@ from lg_learning.identity import Identity
 from lg_learning.recall.audience import Reading
 from lg_learning.recall.index.cache import Scope
 from lg_learning.recall.search.finder import is_shared
-from lg_learning.records import LESSONS, Record
-from lg_learning.storage.sql.lesson_schema import PRIOR
+from lg_learning.records import LESSONS, Record, confidence_of
 
 
 @dataclass(frozen=True)
 class Selection:
     shown: list[Record]
     withheld: list[Record]
-
-
-def confidence(lesson: Record) -> float:
-    return PRIOR if lesson.confidence is None else lesson.confidence
 
 
 def best_first(
@@ -33,7 +28,7 @@ def best_first(
                 lessons = scope.records(rows(scope)).values()
             own = reading.reach == "owner"
             found += [each for each in lessons if not (own and is_shared(each.key, scope, scopes))]
-    return sorted(found, key=lambda lesson: (-confidence(lesson), -lesson.lineage))
+    return sorted(found, key=lambda lesson: (-confidence_of(lesson), -lesson.lineage))
 
 
 def applies(lesson: Record, tools: Collection[str] | None) -> bool:

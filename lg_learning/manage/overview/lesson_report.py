@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from lg_learning.learning.lessons.evidence import confidence, ledger
 from lg_learning.learning.lessons.evidence.statistics import Lift, Tally
-from lg_learning.records import LESSONS, Record, Status
+from lg_learning.records import LESSONS, Record, Status, confidence_of
 from lg_learning.storage.sql import record_rows
 from lg_learning.storage.sql.lesson_schema import tallies
 from lg_learning.storage.sql.schema import records
@@ -61,13 +61,13 @@ def lesson_reports(session: Session, project: str, lessons: Sequence[Record]) ->
     for lesson in lessons:
         own = (lesson.id, lesson.text, lesson.agent, lesson.data.get("tool"), lesson.status, lesson.shared)
         if lesson.lineage not in arms:
-            yield LessonReport(*own, confidence.current(lesson))
+            yield LessonReport(*own, confidence_of(lesson))
             continue
         compared = confidence.compare(lesson, arms[lesson.lineage], arms[ledger.AGENT])
         shown, without = compared.shown, compared.without
         yield LessonReport(
             *own,
-            confidence.current(lesson),
+            confidence_of(lesson),
             shown=shown.runs,
             withheld=without.runs if compared.randomised else 0,
             outcome=shown.mean if shown.threads else None,

@@ -22,9 +22,9 @@ from lg_learning.manage.overview.lesson_report import LessonReport, lesson_repor
 from lg_learning.manage.queries import Conditions, owner_of
 from lg_learning.manage.records.collection import Collection
 from lg_learning.manage.records.selection import TO_REVIEW
-from lg_learning.records import Record
+from lg_learning.records import PRIOR, Record
 from lg_learning.storage.sql import record_rows, trace_rows
-from lg_learning.storage.sql.lesson_schema import PRIOR, confidences, evidence, sightings
+from lg_learning.storage.sql.lesson_schema import confidences, evidence, sightings
 from lg_learning.storage.sql.schema import traces
 from lg_learning.storage.sql.session import Session
 from lg_learning.stores.changes import Change, Decide, Delete, Put, Revise

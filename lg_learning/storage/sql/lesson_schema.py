@@ -10,9 +10,6 @@ from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table, Text, 
 from lg_learning.storage.sql.schema import metadata
 from lg_learning.storage.sql.session import Prepared, upsert
 
-PRIOR = 0.5
-"""The confidence of a lesson that has no evidence."""
-
 
 def _columns(kind: Any, *names: str, key: bool = False) -> list[Column[Any]]:
     return [Column(name, kind, nullable=False, primary_key=key, autoincrement=False) for name in names]

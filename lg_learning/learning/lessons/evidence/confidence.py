@@ -10,9 +10,9 @@ from lg_learning.learning.lessons.evidence import ledger, statistics
 from lg_learning.learning.lessons.evidence.ledger import AGENT, BEFORE, OVERLAP, SHOWN, WITHHELD
 from lg_learning.learning.lessons.evidence.statistics import Lift, Tally
 from lg_learning.learning.lessons.sharing.shelf import failure_kind, standing
-from lg_learning.records import Record
+from lg_learning.records import PRIOR, Record, confidence_of
 from lg_learning.storage.sql import record_rows
-from lg_learning.storage.sql.lesson_schema import PRIOR, confidences, tallies
+from lg_learning.storage.sql.lesson_schema import confidences, tallies
 from lg_learning.storage.sql.session import Prepared, Session
 
 _NOTABLE = 0.02
@@ -57,10 +57,6 @@ class Comparison:
     def lift(self) -> Lift | None:
         """Only a holdout measures what the lesson itself does."""
         return statistics.lift(self.shown, self.without) if self.randomised else None
-
-
-def current(lesson: Record) -> float:
-    return PRIOR if lesson.confidence is None else lesson.confidence
 
 
 def compare(lesson: Record, arms: Mapping[str, Tally], agents: Mapping[str, Tally]) -> Comparison:
@@ -108,7 +104,7 @@ def reassess(
         if lesson is None or lesson.lineage != lineage or lesson.status != "active":
             continue
         found = compare(lesson, ledger.tallies_of(tx, project, lineage), agents)
-        old = current(lesson)
+        old = confidence_of(lesson)
         # The runs before a failure's lesson hold the failures that taught it, so they are worse than usual.
         biased = failure_kind(lesson) and found.without.threads and not found.randomised
         without = found.without + _ONE_SUCCESS if biased else found.without
@@ -146,4 +142,4 @@ def note(tx: Session, lesson: Record, event: str, runs: int) -> None:
         "event": event,
         "runs": runs,
     }
-    tx.fast(_NOTE, {**row, "confidence": current(lesson)})
+    tx.fast(_NOTE, {**row, "confidence": confidence_of(lesson)})

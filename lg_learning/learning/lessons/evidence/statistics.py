@@ -7,7 +7,7 @@ inverse of the mixture sequential probability ratio test. It needs only counts, 
 import math
 from dataclasses import dataclass
 
-from lg_learning.storage.sql.lesson_schema import PRIOR
+from lg_learning.records import PRIOR
 
 _DOES_NOTHING = 0.4
 _HARMS = 1 - PRIOR - _DOES_NOTHING

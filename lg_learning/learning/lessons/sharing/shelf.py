@@ -7,10 +7,9 @@ from sqlalchemy import ColumnElement, bindparam, or_, select
 
 from lg_learning.identity import Identity
 from lg_learning.learning.lessons.sharing import sightings
-from lg_learning.records import LESSONS, Origin, Reach, Record
+from lg_learning.records import LESSONS, PRIOR, Origin, Reach, Record
 from lg_learning.settings import Settings
 from lg_learning.storage.sql import record_rows, scopes
-from lg_learning.storage.sql.lesson_schema import PRIOR
 from lg_learning.storage.sql.schema import records
 from lg_learning.storage.sql.session import Prepared, Session
 from lg_learning.stores import lifecycle
