@@ -159,13 +159,13 @@ def _sql_replacements(old: str, new: str, error: str) -> Iterator[Replacement]:
     if not swaps or likeness(old, new) < MIN_LIKENESS:
         return
     before, after = _sql_names(old), _sql_names(new)
-    for gone, came in swaps:
-        gone, came = gone.casefold(), came.casefold()
+    for failed, spelled in swaps:  # Some databases take a name only as it is spelled.
+        gone, came = failed.casefold(), spelled.casefold()
         was, now = before.get(gone, set()), after.get(came, set())
         if was == {""} and "" in now and "" not in after.get(gone, ()) and "" not in before.get(came, ()):
-            yield Replacement("table", gone, came)
+            yield Replacement("table", gone, spelled)
         elif len(was) == 1 and was <= now - {"", "?"} and was.isdisjoint(after.get(gone, ())):
-            yield Replacement("column", gone, came, *was)
+            yield Replacement("column", gone, spelled, *was)
 
 
 def _sql_overrides(old: str, new: str, error: str) -> Iterator[str]:

@@ -42,8 +42,8 @@ TEMPLATES = {
     "looked_up": "get {arg} from {detail} first",
     "instead": "call {detail} instead",
     # In these, `path` is the name that failed inside a command or query.
-    "table": "`{arg}` does not exist; `{detail}` does",
-    "column": "`{arg}` does not exist; `{detail}` does",
+    "table": "`{arg}` {does} not exist; `{detail}` does",
+    "column": "`{arg}` {does} not exist; `{detail}` does",
     "program": "use `{detail}`, not `{arg}`",
     "word": "use `{detail}`, not `{arg}`",
     "no_program": "leave out `{arg}`, which is not installed",
@@ -64,7 +64,8 @@ _REPLACEMENTS = ("renamed", "table", "column", "program", "word")
 _ADDITIVE = ("accepted", "first", "looked_up")
 
 _MARKER = re.compile(r"[A-Z]{1,4}[-_:#/]?|[a-z]{1,4}[-_:]|[^\w\s]{1,2}|\.[A-Za-z]{2,4}|https?://")
-_IN_TEXT = ("table", "column", "program", "word", "no_program")
+_IN_SQL = ("table", "column")
+_IN_TEXT = (*_IN_SQL, "program", "word", "no_program")
 _NAMING = (*_IN_TEXT, *_ADDITIVE, "instead", "add", "drop")
 _MAX_KEYWORDS = 8
 
@@ -100,7 +101,7 @@ class Rule(NamedTuple):
     def key(self) -> str:
         """What the rule is about. A replacement is about the name that it recommends."""
         subject = self.detail if self.name in _REPLACEMENTS else self.path
-        return f"{self.name} {subject} {self.condition}"
+        return f"{self.name} {subject.casefold() if self.name in _IN_SQL else subject} {self.condition}"
 
     @property
     def contradicted(self) -> list[str]:
@@ -118,17 +119,21 @@ class Rule(NamedTuple):
 
 
 def sentences(rules: Iterable[Rule]) -> list[str]:
-    """The rules in words. Keywords for one argument share a sentence."""
-    details: dict[Rule, list[str]] = defaultdict(list)
+    """The rules in words. Keywords for one argument share a sentence, as do wrong guesses at one SQL name."""
+    groups: dict[Rule | str, list[Rule]] = defaultdict(list)
     for rule in rules:
-        details[rule._replace(detail="") if rule.name == "accepted" else rule].append(rule.detail)
-    spelled_out = {(rule.path, f"some_{rule.name}") for rule in details}
+        groups[rule.key if rule.name in (*_IN_SQL, "accepted") else rule].append(rule)
+    spelled_out = {(group[0].path, f"some_{group[0].name}") for group in groups.values()}
     found = []
-    for rule, filled in details.items():
+    for group in groups.values():
+        rule = group[0]
         if (rule.path, rule.name) not in spelled_out:
+            paths = sorted({each.path.removesuffix("[]") or "the input" for each in group})
+            keywords = sorted(each.detail for each in group)[:_MAX_KEYWORDS]
             text = TEMPLATES[rule.name].format(
-                arg=rule.path.removesuffix("[]") or "the input",
-                detail=", ".join(sorted(filled)[:_MAX_KEYWORDS]),
+                arg="`, `".join(paths),
+                does="do" if len(paths) > 1 else "does",
+                detail=", ".join(keywords) if rule.name == "accepted" else rule.detail,
             )
             text = f"{rule.condition}, {text}" if rule.condition else text
             found.append(f"{text[0].upper()}{text[1:]}.")

@@ -197,6 +197,15 @@ def test_only_a_name_that_the_error_calls_unknown_is_replaced(machine, error, fa
     assert told(machine, "ann").endswith(rule) if rule else not told(machine, "ann")
 
 
+def test_wrong_guesses_at_one_name_share_a_sentence_with_its_spelling_and_no_other_querys_error(machine):
+    converse(machine, "ann", sql("SELECT nothing_like_it FROM cust"))
+    for guess, name in (("total", "Amt"), ("price", "Amt"), ("cost", "Amt")):
+        converse(machine, "ann", sql(f"SELECT {guess} FROM ord_hdr"), sql(f"SELECT {name} FROM ord_hdr"))
+    assert told(machine, "ann") == (
+        "When calling run_sql: In `ord_hdr`, `cost`, `price`, `total` do not exist; `Amt` does."
+    )
+
+
 def test_a_name_that_starts_to_fail_is_no_longer_recommended(machine):
     for gone, came in (("orders", "ord_hdr"), ("ord_hdr", "orders")):
         failure = fails("db", f"no such table: {gone}", sql=f"SELECT 1 FROM {gone}")

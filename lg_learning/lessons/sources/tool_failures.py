@@ -61,7 +61,9 @@ class ToolFailures(LessonSource):
         rules = [rule for rule in _rules_in(parts) if not any(each.contradicts(rule) for each in settled)]
         known = sentences(settled)
         steps = [each for each in sentences([*sorted(rules[:_MAX_RULES]), *settled]) if each not in known]
-        quotes = _quotes_in(parts, told, with_rules=bool(steps))
+        # Beside a rule about one name, the error of another command or query would be false.
+        is_about_text = bool(rules) and all(rule.is_about_text for rule in rules)
+        quotes = [] if is_about_text else _quotes_in(parts, told, with_rules=bool(steps))
         said = " or ".join(map(_quoted, quotes))
         if "how" in first:
             refusal = f" with {_quoted(first['refusal'])}" if first["refusal"] else ""
