@@ -8,9 +8,10 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from lg_learning.lessons.free_text import UNKNOWN
 from lg_learning.text.tokens import describe, name_words, word_set
 from lg_learning.text.values import last_key, leaves, mentions
 from lg_learning.types import ToolCall
@@ -40,6 +41,12 @@ _OPTION = re.compile(r"(--[a-z][a-z-]*)(?:=.*)?|(-[A-Za-z]{1,3}|-[a-z]+)")
 _PATH = re.compile(r"(?:~|\.{0,2})(?:/[\w.-]{2,})+/?|(?!-)(?:[\w.-]{2,}/)+(?:[\w-]+\.[a-z]\w*)?")
 _ASSIGNMENT = re.compile(r"\w+=")
 _BEFORE_A_PROGRAM = word_set("do then else elif if while until time ! {")
+# Only a list can tell a subcommand, as in `git status`, from a value, as in `grep status`.
+_RUNNERS = word_set("bun bundle npm pdm pipenv pnpm poetry uv yarn")
+_HAS_SUBCOMMANDS = _RUNNERS | word_set(
+    "cargo docker dotnet gh git go gradle gradlew helm just kubectl make mvn pip rake terraform"
+)
+_SUBCOMMAND = re.compile(r"[a-z]+(?:[:_-][a-z]+)*")
 _NO_PROGRAM = word_set("for case select function done fi esac echo printf cd export")
 
 _QUOTED = re.compile(r"""(?s)("{3}|'{3}|["'`])(?:\\.|.)*?(?:\1|$)|\w+://\S+|(?:#|//)[^\n]*""")
@@ -124,7 +131,8 @@ def blamed(found: FreeText, names: Sequence[Name]) -> list[Name]:
     if found.language == "shell":
         # Programs begin a complaint with their name, even where a pipe hides their exit code.
         lines = (found.call.error or found.result).splitlines()
-        return [name for name in names if any(_complains_of(line, name, found.text) for line in lines)]
+        failed = found.call.error is not None
+        return [name for name in names if any(_complains_of(line, name, failed) for line in lines)]
     # Later lines tend to repeat the query, except in a traceback, which ends with its error.
     lines = (found.call.error or "").replace(found.text, "").strip().splitlines() or [""]
     error = (lines[0] if found.sql else lines[-1]).casefold()
@@ -134,14 +142,19 @@ def blamed(found: FreeText, names: Sequence[Name]) -> list[Name]:
     return [name for name in named if name.member] or named
 
 
-def _complains_of(line: str, name: Name, command: str) -> bool:
+def _complains_of(line: str, name: Name, failed: bool) -> bool:
     if not name.group:
         return f"{name.member}:" in line or (f"'{name.member}'" in line and ": " in line)
+    program, *subcommands = name.group.split()
     if name.member:
         letter = name.member.lstrip("-")
-        return f"{name.group}: " in line and (mentions(line, name.member) or f"'{letter}'" in line)
+        is_its_line = f"{program}: " in line or (bool(subcommands) and bool(UNKNOWN.search(line)))
+        return is_its_line and (mentions(line, name.member) or f"'{letter}'" in line)
+    # As in "No rule to make target 'lint'". A test that fails names its target too, but not in quotes.
+    if failed and subcommands and re.search(rf"['\"`]{subcommands[-1]}['\"`]", line):
+        return True
     # The shell puts its own name first.
-    return f": {name.group}: " in line and not line.startswith(name.group)
+    return f": {program}: " in line and not line.startswith(program)
 
 
 def _sql_names(sql: "SqlNames", worked: Sequence[FreeText]) -> list[Name]:
@@ -191,9 +204,11 @@ def _command_names(words: Sequence[str], said: str) -> Iterator[Name]:
     program = words[0]
     if "/" in program and _is_users_path(program, said):
         return
+    length = _command_length(words)
+    program = " ".join(words[:length])
     yield Name("shell", program)
     has_options = True
-    for before, word in pairwise(words):
+    for before, word in pairwise(words[length - 1 :]):
         option = _OPTION.fullmatch(word)
         # In -uann, a value is attached to the option.
         if option and has_options and not (len(word) > 4 and mentions(said, word[2:].casefold())):
@@ -203,6 +218,14 @@ def _command_names(words: Sequence[str], said: str) -> Iterator[Name]:
         # What follows may be another program's options, as after `sudo` or `find -exec`.
         is_value = before.startswith("-") and "exec" not in before and program != "xargs"
         has_options &= not (word.isalpha() and not is_value) and word != "--"
+
+
+def _command_length(words: Sequence[str]) -> int:
+    """How many words name the command: 1 in `ls src`, 2 in `git add src` and 3 in `uv run pytest src`."""
+    program, *rest = words[0].removeprefix("./"), *takewhile(_SUBCOMMAND.fullmatch, words[1:3])
+    if program not in _HAS_SUBCOMMANDS or not rest:
+        return 1
+    return 1 + len(rest) if program in _RUNNERS and rest[0] in ("run", "exec") else 2
 
 
 def _is_users_path(path: str, said: str) -> bool:

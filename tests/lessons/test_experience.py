@@ -199,6 +199,25 @@ def test_a_shell_teaches_programs_options_and_paths_but_no_values(machine, tmp_p
     )
 
 
+def test_a_subcommand_is_a_name_until_it_is_gone_and_an_operand_is_none(machine, tmp_path):
+    (tmp_path / "Makefile").write_text("lint:\n\ttest ! -e dirty\nunit-test:\n\ttrue\n")
+    for user in USERS:
+        commands = "make lint", "make unit-test", "git init -q quillon", "grep lint Makefile"
+        calls = (
+            *(shell(tmp_path, each) for each in commands),
+            works("shell", command="uv run pytest -x quillon"),
+        )
+        converse(machine, user, *calls)
+    listed = "git init (-q), grep, make lint, make unit-test, uv run pytest (-x)."
+    assert shared_names(machine).endswith(f": {listed}")
+    (tmp_path / "dirty").touch()
+    converse(machine, "dee", shell(tmp_path, "make lint"))
+    assert shared_names(machine).endswith(f": {listed}")
+    (tmp_path / "Makefile").write_text("unit-test:\n\ttrue\n")
+    converse(machine, "dee", shell(tmp_path, "make lint"))
+    assert shared_names(machine).endswith(f": {listed.replace('make lint, ', '')}")
+
+
 @pytest.mark.parametrize(
     ("call", "names"),
     [
