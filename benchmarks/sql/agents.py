@@ -5,16 +5,19 @@ import re
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, wrap_model_call
+from langchain.agents.middleware import ModelRequest, wrap_model_call
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+from langchain_core.runnables import Runnable
 from langchain_core.tools import StructuredTool
+from langchain_core.utils.json import parse_partial_json
 
 from benchmarks.learning.answer_cache import AnswerCache
 from benchmarks.sql.data import Database, Run, answers, question
@@ -23,6 +26,13 @@ from lg_learning.testing import Request, ScriptedModel
 
 SHARE_AFTER = {"default": None, "trusting": 1}
 TOOLS = {"run_sql": ("query", "Run a SQL query."), "shell": ("command", "Run a shell command.")}
+QUERY_SCHEMA = {
+    "type": "object",
+    "properties": {"query": {"type": "string"}},
+    "required": ["query"],
+    "additionalProperties": False,
+}
+QUERY_FORMAT = {"type": "json_schema", "json_schema": {"name": "run_sql", "schema": QUERY_SCHEMA}}
 MAX_RESULT_CHARACTERS = 300
 TIMEOUT_SECONDS = 3600
 
@@ -38,10 +48,12 @@ def make_tool(name: str, function: Callable[[str], str]) -> StructuredTool:
 
 
 @contextmanager
-def open_machine(storage: str | Path, agent: str, arm: str) -> Iterator[LearningMachine]:
+def open_machine(arm: str, agent: str = "default") -> Iterator[LearningMachine]:
     """A machine with no learner model. It is strict, so that a fault cannot pass for a poor result."""
-    machine = LearningMachine(agent=agent, storage=storage, share_after=SHARE_AFTER[arm], strict=True)
-    with closing(machine):
+    with (
+        TemporaryDirectory() as folder,
+        LearningMachine(agent=agent, storage=folder, share_after=SHARE_AFTER[arm], strict=True) as machine,
+    ):
         yield machine
 
 
@@ -57,7 +69,7 @@ def replay_run(machine: LearningMachine, run: Run, *, reward: bool) -> list[Requ
     names = sorted({call["name"] for reply in replies for call in reply.tool_calls})
     model = ScriptedModel([*replies, "Done."])
     tools = [make_tool(name, lambda _: results.popleft()) for name in names]
-    agent = create_agent(model, tools, middleware=[machine.middleware(tools=False)])
+    agent = create_agent(model, tools, middleware=[machine.middleware(agent=run["agent"], tools=False)])
     agent.invoke({"messages": [question(run)]}, {"configurable": identity(run)})
     machine.flush(timeout=None)
     if reward:
@@ -90,30 +102,34 @@ def attempts(messages: Sequence[BaseMessage]) -> list[tuple[str, str]]:
     ]
 
 
-def ask(
+def sql_agent(
     model: BaseChatModel,
     database: Database,
-    run: Run,
     *,
     system: str,
-    tries: int,
+    tries: int = 1,
     machine: LearningMachine | None = None,
-) -> list[BaseMessage]:
-    """Makes the model call `run_sql` until a query reads the data or `tries` are used up."""
+) -> Runnable:
+    """An agent that calls `run_sql` until a query reads the data or `tries` are used up."""
 
     @wrap_model_call
     def force_calls(request: ModelRequest, handler: Callable[[ModelRequest], Any]) -> Any:
         messages = request.state["messages"]
         if any(answers(*attempt) for attempt in attempts(messages)):
             return AIMessage("Done.")
-        if sum(each.type == "ai" for each in messages) >= tries:
+        made = sum(each.type == "ai" for each in messages)
+        if made >= tries:
             return AIMessage("I have no answer.")
-        return handler(request.override(tool_choice="required"))
+        if tries == 1:
+            return handler(request.override(tool_choice="required"))
+        # After an error a small model explains and never retries, even with `tool_choice`. A schema binds it.
+        reply = model.invoke([request.system_message, *request.messages], response_format=QUERY_FORMAT)
+        call = {"name": "run_sql", "args": parse_partial_json(reply.text) or {}, "id": f"call_{made}"}
+        return AIMessage("", tool_calls=[call], usage_metadata=reply.usage_metadata)
 
-    learning: list[AgentMiddleware] = [machine.middleware(tools=False)] if machine else []
+    learning = [machine.middleware(agent=database.name, tools=False)] if machine else []
     tool = make_tool("run_sql", lambda query: run_sql(database, query))
-    agent = create_agent(model, [tool], system_prompt=system, middleware=[*learning, force_calls])
-    return agent.invoke({"messages": [question(run)]}, {"configurable": identity(run)})["messages"]
+    return create_agent(model, [tool], system_prompt=system, middleware=[*learning, force_calls])
 
 
 def model_parser(description: str | None, arms: Sequence[str]) -> argparse.ArgumentParser:

@@ -11,53 +11,76 @@ to be a `run_sql` call. The model is told:
     default    what the middleware adds
     trusting   the same with share_after=1
 
-Tune with `--split tuning`, which shares no database with the test.
+Our arms run through `machine.evaluate`, which also compares each with nothing. Pass `--answers`, or that
+side is paid for again. Tune with `--split tuning`, which shares no database with the test.
 """
 
 import json
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
-from shutil import copytree
-from tempfile import TemporaryDirectory
-from typing import get_args
+from typing import Any, get_args
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage
 
-from benchmarks.sql.agents import SHARE_AFTER, ask, attempts, connect, model_parser, open_machine, replay_run
-from benchmarks.sql.data import Database, Grade, question, split
+from benchmarks.sql.agents import (
+    SHARE_AFTER,
+    attempts,
+    connect,
+    model_parser,
+    open_machine,
+    replay_run,
+    sql_agent,
+)
+from benchmarks.sql.data import Database, Grade, Run, question, split
 from benchmarks.sql.nearest import nearest_examples
+from lg_learning import Case, LearningMachine
 
 ARMS = ["nothing", "nearest", "schema", *SHARE_AFTER]
 SYSTEM = "Answer the question with one SQLite query. Call run_sql at once."
 
-
-def baseline(
-    model: BaseChatModel, database: Database, arm: str, rewards: bool
-) -> Iterator[list[BaseMessage]]:
-    tables = "\n".join(f"{table}({', '.join(columns)})" for table, columns in database.schema().items())
-    for run in database.untaught():
-        system = SYSTEM
-        if arm == "nearest":
-            system += nearest_examples(database, run, rewards)
-        elif arm == "schema":
-            system += f"\n\nTables:\n{tables}"
-        yield ask(model, database, run, system=system, tries=1)
+Row = dict[str, str]
 
 
-def learning(
-    model: BaseChatModel, database: Database, arm: str, rewards: bool
-) -> Iterator[list[BaseMessage]]:
-    with TemporaryDirectory() as folder:
-        taught = Path(folder, "taught")
-        with open_machine(taught, database.name, arm) as machine:
-            for run in database.teaching:
-                replay_run(machine, run, reward=rewards)
-        for number, run in enumerate(database.untaught()):
-            # A copy for each question, so that no question teaches the next.
-            with open_machine(copytree(taught, Path(folder, str(number))), database.name, arm) as machine:
-                yield ask(model, database, run, system=SYSTEM, tries=1, machine=machine)
+def first_query(
+    model: BaseChatModel, database: Database, run: Run, system: str, machine: LearningMachine | None = None
+) -> Row:
+    agent = sql_agent(model, database, system=system, machine=machine)
+    query = next(
+        (query for query, _ in attempts(agent.invoke({"messages": [question(run)]})["messages"])), ""
+    )
+    grade = database.grade(query, run["gold"]) if query else "failed"
+    return {"database": database.name, "question": question(run), "query": query, "grade": grade}
+
+
+def baseline(model: BaseChatModel, databases: list[Database], arm: str, rewards: bool) -> list[Row]:
+    rows = []
+    for database in databases:
+        tables = "\n".join(f"{table}({', '.join(columns)})" for table, columns in database.schema().items())
+        for run in database.untaught():
+            system = SYSTEM
+            if arm == "nearest":
+                system += nearest_examples(database, run, rewards)
+            elif arm == "schema":
+                system += f"\n\nTables:\n{tables}"
+            rows.append(first_query(model, database, run, system))
+            print(arm, len(rows), rows[-1]["grade"], rows[-1]["query"], flush=True)
+    return rows
+
+
+def learning(model: BaseChatModel, databases: list[Database], arm: str, rewards: bool) -> list[Row]:
+    by_name = {database.name: database for database in databases}
+    with open_machine(arm) as machine:
+        for run in (run for database in databases for run in database.teaching):
+            replay_run(machine, run, reward=rewards)
+
+        def agent(run: dict[str, Any]) -> Row:
+            return first_query(model, by_name[run["agent"]], run, SYSTEM, machine)
+
+        cases = [Case(run, user_id=run["user_id"]) for database in databases for run in database.untaught()]
+        result = machine.evaluate(agent, cases, score=lambda _, row: row["grade"] == "right")
+    if errors := [run.error for run in result.runs if run.error]:
+        raise RuntimeError(f"{len(errors)} runs raised, the first with {errors[0]}")
+    print(f"\n{arm}, against nothing: {result}", flush=True)
+    return [run.output for run in result.runs if run.learned]
 
 
 def main() -> None:
@@ -68,20 +91,11 @@ def main() -> None:
     databases = [each for each in split(options.data)[options.split] if each.untaught()]
     print("Questions:", ", ".join(f"{each.name} {len(each.untaught())}" for each in databases), flush=True)
 
-    results: dict[str, list[dict[str, str]]] = {arm: [] for arm in options.arms}
-    for arm, rows in results.items():
-        play = learning if arm in SHARE_AFTER else baseline
-        for database in databases:
-            played = play(model, database, arm, options.rewards)
-            for run, messages in zip(database.untaught(), played, strict=True):
-                query = next((query for query, _ in attempts(messages)), "")
-                grade = database.grade(query, run["gold"]) if query else "failed"
-                rows.append(
-                    {"database": database.name, "question": question(run), "query": query, "grade": grade}
-                )
-                print(f"{arm} {len(rows)} {grade}: {query or messages[1].text!r}", flush=True)
-            if options.out:
-                options.out.write_text(json.dumps(results, indent=1), encoding="utf-8")
+    results: dict[str, list[Row]] = {}
+    for arm in options.arms:
+        results[arm] = (learning if arm in SHARE_AFTER else baseline)(model, databases, arm, options.rewards)
+        if options.out:
+            options.out.write_text(json.dumps(results, indent=1), encoding="utf-8")
 
     print("\n| Arm | Right | Runs, but wrong | Fails | Of these, no call |\n|---|---|---|---|---|")
     for arm, rows in results.items():

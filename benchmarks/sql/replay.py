@@ -17,7 +17,6 @@ from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from statistics import mean
-from tempfile import TemporaryDirectory
 
 from benchmarks.sql.agents import SHARE_AFTER, open_machine, replay_run
 from benchmarks.sql.data import Run, answers, calls, failed, question, read_runs
@@ -91,7 +90,7 @@ def replay(agent: str, runs: list[Run], arm: str, rewards: bool, schema_names: s
     result = Result()
     others: set[str] = set()
     public = schema_names | error_words(runs) | guessed_columns(runs)
-    with TemporaryDirectory() as folder, open_machine(folder, agent, arm) as machine:
+    with open_machine(arm, agent) as machine:
         for number, run in enumerate(runs):
             told = [added_text(request, run) for request in replay_run(machine, run, reward=rewards)]
             result.leaks += [

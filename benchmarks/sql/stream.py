@@ -13,12 +13,19 @@ from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import mean
-from tempfile import TemporaryDirectory
 
 from langchain_core.language_models import BaseChatModel
 from matplotlib.figure import Figure
 
-from benchmarks.sql.agents import SHARE_AFTER, ask, attempts, connect, model_parser, open_machine
+from benchmarks.sql.agents import (
+    SHARE_AFTER,
+    attempts,
+    connect,
+    identity,
+    model_parser,
+    open_machine,
+    sql_agent,
+)
 from benchmarks.sql.data import QUESTIONS, Database, answers, failed, question, split
 
 ARMS = ["nothing", *SHARE_AFTER]
@@ -41,12 +48,12 @@ class Task:
 
 
 def work(model: BaseChatModel, database: Database, arm: str, tries: int) -> Iterator[Task]:
-    with (
-        TemporaryDirectory() as folder,
-        open_machine(folder, database.name, arm) if arm in SHARE_AFTER else nullcontext() as machine,
-    ):
+    with open_machine(arm, database.name) if arm in SHARE_AFTER else nullcontext() as machine:
+        agent = sql_agent(model, database, system=SYSTEM, tries=tries, machine=machine)
         for run in database.questions(taught=[])[: QUESTIONS // DATABASES]:
-            messages = ask(model, database, run, system=SYSTEM, tries=tries, machine=machine)
+            messages = agent.invoke({"messages": [question(run)]}, {"configurable": identity(run)})[
+                "messages"
+            ]
             if machine:
                 machine.flush(timeout=None)
             calls = attempts(messages)
@@ -92,6 +99,9 @@ def main() -> None:
             for task in work(model, database, arm, options.tries):
                 tasks.append(task)
                 print(f"{arm} {len(tasks)}: {task.failed_calls} failed, right: {task.right}", flush=True)
+                print(
+                    *(f"    {query} -> {result[:80]}" for query, result in task.calls), sep="\n", flush=True
+                )
     if options.out:
         text = json.dumps(results, default=asdict, indent=1)
         options.out.write_text(text, encoding="utf-8")
