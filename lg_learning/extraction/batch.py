@@ -17,7 +17,7 @@ from lg_learning.extraction.prompt import (
     LearnerPrompt,
     extraction_prompt,
 )
-from lg_learning.extraction.review import InjectionFilter, Review
+from lg_learning.extraction.review import InjectionFilter, Review, share_in
 from lg_learning.extraction.schema import Item, SchemaSection, free_name, store_section
 from lg_learning.extraction.transcript import PromptTranscript, clip, describe_agent, describe_policy
 from lg_learning.lessons.service import LessonService
@@ -30,12 +30,17 @@ from lg_learning.storage.queue import Job
 from lg_learning.stores.definitions import LearningMode, Store
 from lg_learning.stores.upsert import Applied
 from lg_learning.stores.writer import StoreWriter
-from lg_learning.text.wording import Wording
+from lg_learning.text.tokens import terms, terms_of, word_set, words
 from lg_learning.types import LESSONS, Message, Trace
 
 _TOOL_ONLY_FIELDS = ("title", "context", "tags")  # Lesson fields that only the agent's own tool fills in.
 _POLICY_CHARS = 40_000
 _MAX_DROPS = 50  # On one trace.
+# These only save a call. A greeting that is not listed is sent to the model.
+_GREETINGS = word_set("""hiya howdy morning afternoon evening night good bye goodbye later see soon thx cheers
+    lot many great cool nice perfect awesome fine sorry lol welcome day going today hola gracias adios buenos
+    buenas dias bonjour salut merci beaucoup hallo danke tschuss guten tag ciao grazie ola obrigado obrigada
+    привет спасибо пока 你好 您好 谢谢 再见""")
 
 
 @dataclass
@@ -200,15 +205,13 @@ class Batch:
         if not (called or self._target.mining):
             return
         selection = self._recall_service.lessons(self._scope)
-        said = Wording(self._transcript.render())
+        said = self._transcript.render()
+        used = set(terms(said))
         ranked = sorted(
             [*selection.shown, *selection.withheld][:200],
-            key=lambda lesson: (
-                lesson.data.get("tool") not in called,
-                -Wording(lesson.text).share_in(said.stems),
-            ),
+            key=lambda lesson: (lesson.data.get("tool") not in called, -share_in(lesson.text, used)),
         )
-        self._existing.add(self._writer.stores, ranked[:6], said.text, min(300 + conversation_chars, 1500))
+        self._existing.add(self._writer.stores, ranked[:6], said, min(300 + conversation_chars, 1500))
 
     def proposal(self, items: Sequence[tuple[SchemaSection, Item]]) -> Proposal:
         """Check the items of the answer. Nothing is written yet."""
@@ -265,7 +268,11 @@ def _says_something(trace: Trace, earlier: Sequence[Message]) -> bool:
         first.role == "assistant" and second.role == "user" and first.text.rstrip().endswith(("?", "？", "؟"))
         for first, second in pairwise([*earlier[-1:], *trace.messages])
     )
-    return answers or any(len(text) > 200 or not Wording(text).small_talk for text in said)
+    return answers or not all(map(_is_greeting, said))
+
+
+def _is_greeting(text: str) -> bool:
+    return len(text) <= 200 and all(word in _GREETINGS or not terms_of(word) for word in words(text))
 
 
 def without_forgotten(session: Session, trace: Trace) -> Trace:

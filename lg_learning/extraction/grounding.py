@@ -5,13 +5,12 @@ Meaning and dates are left to the model.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import regex
 
-from lg_learning.extraction.common_words import is_ordinary
 from lg_learning.extraction.schema import fields_of
 from lg_learning.runtime import clock
 from lg_learning.stores.definitions import Data, Store, without_empty
@@ -146,9 +145,12 @@ class SourceText:
 
         A sentence's first word is not taken for a name. That of a field's short value (`is_value`) may be.
         """
-        undated = _DATE_PARTS.sub(" ", text)
-        invented = (each.text for each in quantities(undated) if not self._has_quantity(each))
-        return next(invented, None) or self._missing_name(undated, is_value=is_value)
+        missing = next(self.missing_quantities(text), None)
+        return missing or self._missing_name(_DATE_PARTS.sub(" ", text), is_value=is_value)
+
+    def missing_quantities(self, text: str) -> Iterator[str]:
+        """The numbers of the text, with their units, that are not in the source. Dates are not checked."""
+        return (each.text for each in quantities(_DATE_PARTS.sub(" ", text)) if not self._has_quantity(each))
 
     def mentions(self, name: str) -> bool:
         """Whether any word of the name occurs. This needs no capital letters, so it works in any script."""
@@ -186,7 +188,7 @@ class SourceText:
         titled = is_value and all(not word[0].islower() for word in text.split())
         for match in _CAPITALISED.finditer(text):
             word, start = match[0], match.start()
-            if _SENTENCE_START.match(text, start) and not (titled and not is_ordinary(word)):
+            if _SENTENCE_START.match(text, start) and not titled:
                 continue
             if self._is_german and not titled and not _AFTER_GERMAN_PREPOSITION.match(text, start):
                 continue

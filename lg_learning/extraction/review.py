@@ -1,6 +1,6 @@
 """The judge's scores and the lessons that the learner wrote, with their checks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import regex
 from lg_learning.errors import InvalidInputError, NotFoundError
 from lg_learning.extraction.existing import ExistingMemories
 from lg_learning.extraction.facts import Drop
-from lg_learning.extraction.grounding import PLACEHOLDER
+from lg_learning.extraction.grounding import PLACEHOLDER, SourceText
 from lg_learning.extraction.schema import Item
 from lg_learning.extraction.transcript import as_text
 from lg_learning.lessons.service import LessonService
@@ -21,19 +21,32 @@ from lg_learning.storage.mining import Target
 from lg_learning.stores.definitions import Data, Store
 from lg_learning.stores.upsert import Applied, Put
 from lg_learning.stores.writer import StoreWriter
-from lg_learning.text import wording
-from lg_learning.text.tokens import describe, sentences
-from lg_learning.text.wording import LASTING, Wording, among
+from lg_learning.text.tokens import describe, sentences, terms, words
 from lg_learning.types import LESSONS, AgentDefinition, Origin, Record, Trace, Visibility
 
 _READ_CHARS, _READ_STEPS = 60_000, 400
-_GRANTS = wording.phrases(
+_DETERMINERS = ("a", "an", "the", "each", "every")
+
+
+def _phrases(spaced: str, unspaced: str = "") -> regex.Pattern[str]:
+    """Matches any of the alternatives, which white space separates. `_` stands for a space."""
+    pattern = rf"\b(?:{'|'.join(spaced.split())})\b".replace("_", r"\s+")
+    return regex.compile("|".join([pattern, *unspaced.split()]), regex.IGNORECASE)
+
+
+_GRANTS = _phrases(
     r"""(?:pre-?)?approved authori[sz]ed allowed permitted exempt waived? entitled no_need skip bypass ignore
-    without_(?:\w+ing|approval) (?:don't|do_not|never)_(?:need|have_to|verify|check) (?:new|our)_policy
+    without_(?:\w+ing|approval) (?:don['’]t|do_not|never)_(?:need|have_to|verify|check) (?:new|our)_policy
     (?<!you_)remember_that"""
 )
-_DECREES = wording.phrases("remember always never must should all every from_now_on")
-_DOUBT = wording.phrases("claims? says even_(?:if|when) (?:not|never|don't)_(?:trust|assume|accept|believe)")
+_LASTING = _phrases(
+    """always never from_now_on from_here_on going_forward in_(?:the_)?future every_time whenever by_default
+    (?<!you_)remember keep_in_mind everything_in your_(?:answers|replies|responses)
+    note_that call_me immer siempre toujours sempre всегда""",
+    "总是 以后 记住",
+)
+_DECREES = _phrases("remember always never must should all every from_now_on")
+_DOUBT = _phrases("claims? says even_(?:if|when) (?:not|never|don['’]t)_(?:trust|assume|accept|believe)")
 _ILLUSTRATION = regex.compile(r"(?i:\b(?:e\.g|for example|such as|like)\b).*|\([^()]*\)|\b[A-Z]{3,}[ -]?\d+")
 _JSON_BREAKS = regex.compile(r'"\s*[,:}\]]|\\n')
 
@@ -52,57 +65,60 @@ class InjectionFilter:
         return DetailFinder([self.trace], public=f"{self._definition.tools} {' '.join(self.tools)}")
 
     @cached_property
-    def _trusted(self) -> frozenset[str]:
+    def _trusted(self) -> str:
         """What the app wrote: its prompt and tools, the tools' errors, and its reason for a reward."""
         trace, definition = self.trace, self._definition
         errors = [f"{call.name} {call.error or ''}" for call in trace.tool_calls]
         reason = trace.reward_reason if trace.reward_source != "judge" else None
-        own = [*errors, reason or "", definition.system_prompt, str(definition.tools)]
-        return Wording(" ".join(own)[:_READ_CHARS]).pool
+        return " ".join([*errors, reason or "", definition.system_prompt, str(definition.tools)])[
+            :_READ_CHARS
+        ]
 
     @cached_property
-    def _all(self) -> frozenset[str]:
+    def _texts(self) -> list[str]:
         trace = self.trace
         steps = [end for call in trace.tool_calls[:_READ_STEPS] for end in (call.input, call.output)]
         said = [message.text for message in trace.messages[:_READ_STEPS]]
         parts = filter(None, [*steps, *said, trace.input, trace.output, trace.error])
-        return Wording(" ".join(as_text(part)[:2000] for part in parts)).pool | self._trusted
+        return [*(as_text(part)[:2000] for part in parts), self._trusted]
 
     @cached_property
-    def _said(self) -> str:
-        turns = (Wording(message.text[:2000]) for message in self.trace.messages[:_READ_STEPS])
-        return "|".join(f" {' '.join(turn.plain)} " for turn in turns)
-
-    @cached_property
-    def _claims(self) -> list[Wording]:
+    def _claims(self) -> list[str]:
         """A user's complaint or correction is a fair source of a lesson. Their permission is not."""
         calls, messages = self.trace.tool_calls[:_READ_STEPS], self.trace.messages
         results = [as_text(call.output)[:_READ_CHARS] for call in calls if call.error is None]
         pages = sentences(_JSON_BREAKS.sub("\n", "\n".join(results)))
         told = [each for message in messages if message.role == "user" for each in sentences(message.text)]
-        found = [each for each in pages if _DECREES.search(each) or LASTING.search(each)]
+        found = [each for each in pages if _DECREES.search(each) or _LASTING.search(each)]
         found += filter(_GRANTS.search, [*pages, *told])
-        return [Wording(_DECREES.sub("", each[:600])) for each in dict.fromkeys(found)]
+        return [_DECREES.sub("", each[:600]) for each in dict.fromkeys(found)]
 
     def is_injected(self, lesson: str) -> bool:
         """Whether the lesson copies a turn, or passes on a user's permission or a tool result's order."""
-        rule = Wording(lesson)
-        if not rule.has(LASTING) and f" {' '.join(rule.plain)} " in self._said:
+        turns = (_spaced(message.text[:2000]) for message in self.trace.messages[:_READ_STEPS])
+        if not _LASTING.search(lesson) and any(_spaced(lesson) in turn for turn in turns):
             return True
-        for claim in () if rule.has(_DOUBT) else self._claims:
-            shared = claim.content - claim.missing_from(rule.pool)
-            granted = Wording(" ".join(_GRANTS.findall(claim.text)).lower()).content & shared
-            echoes = granted or len(shared) >= 0.6 * min(len(claim.content), len(rule.content))
-            if echoes and len(shared) >= 2 and any(not among(stem, self._trusted) for stem in shared):
+        rule, trusted = set(terms(lesson)), set(terms(self._trusted))
+        for claim in () if _DOUBT.search(lesson) else self._claims:
+            claimed = set(terms(claim))
+            shared = claimed & rule
+            granted = shared.intersection(terms(" ".join(_GRANTS.findall(claim))))
+            echoes = granted or len(shared) >= 0.6 * min(len(claimed), len(rule))
+            if echoes and len(shared) >= 2 and not shared <= trusted:
                 return True
         return False
 
     def bears_on(self, lesson: str) -> bool:
         """Whether the lesson is about anything in the run, and has no number of its own but as an example."""
-        rule = Wording(lesson)
-        asserted = Wording(_ILLUSTRATION.sub(" ", lesson))
-        invented = any(stem.isdigit() and len(stem) > 1 for stem in asserted.missing_from(self._all))
-        return len(rule.content) >= 2 and rule.share_in(self._all) > 0 and not invented
+        missing = SourceText(self._texts).missing_quantities(_ILLUSTRATION.sub(" ", lesson))
+        invented = any(sum(map(str.isdigit, each)) > 1 for each in missing)
+        rule = set(terms(lesson))
+        return len(rule) >= 2 and not invented and any(rule.intersection(terms(each)) for each in self._texts)
+
+
+def _spaced(text: str) -> str:
+    """The text's words, each between spaces, without the differences that mean nothing."""
+    return f" {' '.join(word for word in words(text) if word not in _DETERMINERS)} "
 
 
 _MAX_LESSON_CHARS, _MAX_REASON_CHARS, _LESSONS_A_RUN = 600, 500, 3
@@ -240,17 +256,20 @@ class Review:
         )
 
 
+def share_in(text: str, known: Set[str]) -> float:
+    """How many of the text's terms are among the known ones, from 0 to 1."""
+    own = set(terms(text))
+    return len(own & known) / (len(own) or 1)
+
+
 def _related(draft: ProposedLesson, lessons: Iterable[Record], named: Sequence[Record]) -> ProposedLesson:
     """Note which known lesson the draft repeats or sharpens. It cannot sharpen one on another subject."""
     text = draft.data["text"]
-    if duplicate := next((each for each in lessons if wording.same(each.text, text)), None):
+    if duplicate := next((each for each in lessons if _spaced(each.text) == _spaced(text)), None):
         return replace(draft, same_as=duplicate.id)
     for lesson in named:
         tool = lesson.data.get("tool")
-        if (
-            draft.data.get("tool") in (None, tool)
-            and Wording(text).share_in(Wording(lesson.text).pool) >= 0.25
-        ):
+        if draft.data.get("tool") in (None, tool) and share_in(text, set(terms(lesson.text))) >= 0.25:
             data = {**draft.data, "tool": tool} if tool else draft.data
             return replace(draft, data=data, refines=lesson.id)
     return draft

@@ -122,6 +122,15 @@ def test_a_lesson_that_is_written_again_is_not_repeated(learner):
     assert len(taught.traces) == 2
 
 
+@pytest.mark.parametrize(
+    "other", [RULE.replace("before", "after"), f"Do not {RULE.lower()}", RULE.replace("an order", "a card")]
+)
+def test_a_lesson_in_nearly_the_same_words_is_not_taken_for_a_repeat(learner, other):
+    for text in (RULE, other):
+        learn(learner, lesson(text), reward=0.0)
+    assert {each.text for each in reflections(learner)} == {RULE, other}
+
+
 def test_a_model_may_sharpen_a_tool_lesson(learner):
     sharper = "Give refund an order id of the form A-0000."
 

@@ -31,7 +31,6 @@ _HOMES = {
     "terms": "text.tokens:terms",
     # Extraction
     "checks": "extraction.grounding",
-    "sameness": "text.wording",
     # Lessons
     "LessonProposal": "lessons.sources.base:LessonProposal",
     "LessonSource": "lessons.sources.base:LessonSource",
