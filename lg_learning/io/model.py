@@ -84,7 +84,7 @@ class TraceSpan:
 
 @dataclass
 class RunDetails:
-    """What a span tree tells beyond its messages."""
+    """What a log tells of a run beyond its messages."""
 
     ended_at: datetime | None = None
     error: str | None = None

@@ -343,8 +343,9 @@ class TraceRepository(Repository):
             query = query.where(definitions.c.agent == trace.agent, definitions.c.registered_at.is_not(None))
         body = self._sql.run(query.order_by(definitions.c.registered_at.desc()).limit(1)).scalar()
         found = None if body is None else AgentDefinition(**orjson.loads(body))
-        if found and not found.tools and trace.definition_id and trace.origin == "remembered":
-            # A chat log shows its prompt, but not the tools that were on offer.
-            registered = self.definition_of(replace(trace, definition_id=None))
-            return replace(found, tools=registered.tools) if registered else found
+        if found and trace.definition_id and trace.origin == "remembered":
+            # A chat log may show only the prompt, or only the tools.
+            other = self.definition_of(replace(trace, definition_id=None)) or found
+            prompt = found.system_prompt or other.system_prompt
+            return replace(found, system_prompt=prompt, tools=found.tools or other.tools)
         return found

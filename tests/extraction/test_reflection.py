@@ -112,6 +112,30 @@ def test_a_conversation_held_elsewhere_is_shown_as_a_live_one(learner, route):
     )
 
 
+TOOL = {"name": "sql", "description": "Runs a query."}
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        {"messages": chat(), "tools": [{"type": "function", "function": TOOL}]},
+        {"messages": chat()[1:], "system": [{"type": "text", "text": POLICY}], "tools": [TOOL]},
+        {
+            "conversations": [{"from": "human", "value": "Revenue?"}],
+            "system": POLICY,
+            "tools": json.dumps([TOOL]),
+        },
+    ],
+    ids=["openai", "anthropic", "sharegpt"],
+)
+def test_the_prompt_and_tools_beside_a_logs_messages_are_its_policy(learner, log):
+    file = StringIO(json.dumps({"user_id": "ann", "reward": 0.0, **log}))
+    assert not learner.machine.import_file(file, learn=True).ignored_fields
+    assert not learner.machine.flush()
+    [request] = asked(learner)
+    assert in_order(request, POLICY, "Runs a query.", "evenue?")
+
+
 @pytest.mark.parametrize(
     ("messages", "corrected", "text"),
     [

@@ -2,12 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from lg_learning.errors import InvalidInputError
 from lg_learning.io.messages import entries, is_message, unwrapped
-from lg_learning.io.model import LoggedConversation, ReadContext, checked_ids, checked_reward, decoded
+from lg_learning.io.model import (
+    LoggedConversation,
+    ReadContext,
+    RunDetails,
+    checked_ids,
+    checked_reward,
+    decoded,
+)
+from lg_learning.tracing.messages import text_of
 
 NAME = "chat log"
 _OWNER = ("user", "thread", "tenant")
@@ -33,8 +41,26 @@ def read(record: Any, context: ReadContext) -> Iterator[LoggedConversation]:
     found = {"messages": record}
     if isinstance(record, dict):
         found = {"thread": record.get("id")} | context.names.find(record)
-        context.names.note_unused(record)
-    yield from whole(decoded(found["messages"]), found, context)
+    yield from with_setup(whole(decoded(found["messages"]), found, context), record, context)
+
+
+def with_setup(
+    conversations: Iterable[LoggedConversation], record: Any, context: ReadContext
+) -> Iterator[LoggedConversation]:
+    """The record's conversations, with the `system` prompt and the `tools` that stand beside its messages."""
+    setup = record if isinstance(record, dict) else {}
+    used: dict[str, Any] = {"system": setup["system"]} if isinstance(setup.get("system"), str | list) else {}
+    if isinstance(tools := decoded(setup.get("tools")), list):
+        used["tools"] = tools
+    context.names.note_unused(setup, *used)
+    for conversation in conversations:
+        if any(used.values()):
+            opening = takewhile(lambda each: each.role == "system", conversation.messages)
+            prompts = [text_of(used.get("system", "")), *(each.text for each in opening)]
+            conversation.run = RunDetails(
+                system_prompt="\n\n".join(prompts).strip(), tools=used.get("tools", [])
+            )
+        yield conversation
 
 
 def whole(messages: list[Any], found: dict[str, Any], context: ReadContext) -> Iterator[LoggedConversation]:

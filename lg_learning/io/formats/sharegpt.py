@@ -27,8 +27,8 @@ def read(record: Any, context: ReadContext) -> Iterator[LoggedConversation]:
     found = _fields(record, context)
     if isinstance(record, dict):
         found.setdefault("thread", record.get("id"))
-        context.names.note_unused(record)
-    yield from chat.whole([each for turn in found["messages"] for each in _messages(turn)], found, context)
+    messages = [each for turn in found["messages"] for each in _messages(turn)]
+    yield from chat.with_setup(chat.whole(messages, found, context), record, context)
 
 
 def _fields(record: Any, context: ReadContext) -> dict[str, Any]:
