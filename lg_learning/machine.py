@@ -439,6 +439,7 @@ class LearningMachine(HtmlRepr):
         tenant_id: Id | None = None,
         agent: str | None = None,
         thread_name: str | None = None,
+        timezone: str | None = None,
         read_only: bool = False,
     ) -> Task:
         """Make a task, which records one run of an agent in plain Python or another framework.
@@ -449,13 +450,14 @@ class LearningMachine(HtmlRepr):
             tenant_id: The user's tenant, if the app has several.
             agent: The name to record the run under. By default, the machine's agent.
             thread_name: A title for the conversation.
+            timezone: The user's time zone, such as "Asia/Tokyo", in which the learner reads "tomorrow".
             read_only: Whether the run only recalls, and stores nothing.
 
         Returns:
             A task that has not started. Use it in a `with` or `async with` block.
 
         Raises:
-            InvalidInputError: If an id is not valid.
+            InvalidInputError: If an id or the time zone is not valid.
 
         Example:
             ```python
@@ -470,6 +472,7 @@ class LearningMachine(HtmlRepr):
             thread_id=thread_id,
             agent=agent,
             thread_name=thread_name,
+            timezone=timezone,
             read_only=read_only,
         )
         return Task(self._runs, config, self._rewarder.reward)

@@ -380,7 +380,7 @@ class Message:
         text: Its text, with secrets masked.
         name: The speaker's name, if the message had one.
         at: When it was said, in UTC, if known.
-        utc_offset: The minutes by which the speaker's clock was ahead of UTC, if their time stated it.
+        utc_offset: The minutes by which the speaker's clock was ahead of UTC, if that was given.
         step: How many model calls of its trace came before it, if known. It places it among the tool calls.
 
     Example:

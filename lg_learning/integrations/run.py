@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4, uuid5
 
 from lg_learning.config import FailureRule
+from lg_learning.errors import InvalidInputError
 from lg_learning.injection.exposure import Exposure
 from lg_learning.injection.failure_help import Failures, may_have_failed, with_help
 from lg_learning.injection.injector import Call, Conversation, Injected, recalled_items
@@ -20,6 +21,7 @@ from lg_learning.retrieval.context import LessonSelection
 from lg_learning.runtime import clock
 from lg_learning.runtime.trial import current_trial
 from lg_learning.storage.database import Session
+from lg_learning.text.dates import offset_minutes, time_zone
 from lg_learning.tracing import builder
 from lg_learning.tracing.builder import ToolSpec
 from lg_learning.tracing.failures import describe_error, status_after
@@ -350,7 +352,7 @@ class Run:
         if trace.status != "error" and span.paused:  # Apps often leave the stream at the pause's chunk.
             trace.status = "interrupted"
         trace.error = describe_error(span.error) if trace.status == "error" else None
-        trace.messages += self._new_messages()
+        trace.messages += self._in_local_time(self._new_messages())
         # If a guardrail raised, as for personal data, the input must not be stored.
         if not resumed and not (self.was_blocked and trace.status == "error"):
             trace.input = self._input(trace.messages)
@@ -362,6 +364,17 @@ class Run:
         for agent in self._exposure.write_to(trace):
             self.manager.reporter.warn_once("subagent_not_injected", _SUBAGENT_NOT_INJECTED.format(agent))
         return trace
+
+    def _in_local_time(self, messages: list[Message]) -> list[Message]:
+        """The messages with the user's UTC offset, from which the learner tells what day it is for them."""
+        if not (zone := self.config.timezone):
+            return messages
+        try:
+            offset = offset_minutes(clock.from_seconds(self.span.started_at).astimezone(time_zone(zone)))
+        except InvalidInputError as error:
+            self.manager.reporter.report("bad_timezone", error)
+            return messages
+        return [replace(message, utc_offset=offset) for message in messages]
 
     def _new_messages(self) -> list[Message]:
         if self._is_delegated() or self.was_blocked:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from lg_learning.config import Settings
 from lg_learning.errors import InvalidInputError
 from lg_learning.integrations.langgraph_internals import Config, is_studio_user, runtime_context
+from lg_learning.text.dates import time_zone
 from lg_learning.types import TENANT_KEYS, Scope, normal_id, normal_tenant
 
 READ_ONLY_KEY = "learning_read_only"
@@ -29,14 +30,18 @@ class RunConfig(NamedTuple):
     thread_name: str | None = None
     read_only: bool = False
     tenant_id: str | None = None
+    timezone: str | None = None
 
     @classmethod
-    def of(cls, *, thread_name: object = None, read_only: bool = False, **ids: object) -> "RunConfig":
-        """Build one from the app's values. Raises `InvalidInputError` for an id that is not valid."""
+    def of(
+        cls, *, thread_name: object = None, read_only: bool = False, timezone: object = None, **ids: object
+    ) -> "RunConfig":
+        """Build one from the app's values. Raises `InvalidInputError` for a bad id or time zone."""
         checked = {name: normal_id(value, name) for name, value in ids.items()}
         checked["tenant_id"] = normal_tenant(ids.get("tenant_id"))
         title = None if thread_name is None else str(thread_name)
-        return cls(**checked, thread_name=title, read_only=bool(read_only))
+        zone = None if timezone is None else time_zone(str(timezone)).key
+        return cls(**checked, thread_name=title, read_only=bool(read_only), timezone=zone)
 
     @classmethod
     def from_langchain(cls, *configs: Config | None, context: Any = None) -> "RunConfig":
@@ -45,7 +50,10 @@ class RunConfig(NamedTuple):
         ids = {name: _first(sources, name) for name in CONFIG_IDS}
         ids["user_id"] = _authenticated_user(sources) or ids["user_id"]
         ids["tenant_id"] = _tenant(sources)
-        return cls.of(**ids, read_only=_says_read_only(sources))
+        config = cls.of(**ids, read_only=_says_read_only(sources))
+        # The zone is checked when it is used, so that a bad one does not make the run anonymous.
+        zone = _first(sources, "timezone")
+        return config if zone is None else config._replace(timezone=str(zone))
 
     @classmethod
     def anonymous(cls, *configs: Config | None, context: Any = None) -> "RunConfig":

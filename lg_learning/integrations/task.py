@@ -308,7 +308,7 @@ class Task:
     def _inherit(self, outer: Run) -> None:
         """Take the ids that the task was not given from the run around it, unless that is another user's."""
         own, around = self._run.config, outer.config
-        self._run.join(self._span, RunConfig(read_only=around.read_only))
+        self._run.join(self._span, RunConfig(read_only=around.read_only, timezone=around.timezone))
         # A task that was started by hand may be left over from this thread's last request.
         surely_inside = not outer.span.open_ended or own.shares_thread(around)
         if own.has_same_owner(around) or (surely_inside and not own.names_other_owner(around)):

@@ -110,18 +110,20 @@ class Endpoints:
         return models.RewardResponse()
 
     def _run(
-        self, request: models.TaskIds, input: object = None, output: object = None, title: str | None = None
+        self, request: models.TaskIds, input: object = None, output: object = None, **options: Any
     ) -> Run:
         span = Span("task", "task", None, None, request.task_id)
         assert isinstance(span.transcript, TaskTranscript)
         for role, value in (("user", input), ("assistant", output)):
             if value is not None:
                 span.transcript.state(role, value)
-        config = RunConfig.of(**_owner_ids(request), agent=request.agent, thread_name=title)
+        config = RunConfig.of(**_owner_ids(request), agent=request.agent, **options)
         return Run(self._runs, span, config)
 
     def _trace(self, request: models.TaskRequest) -> Trace:
-        run = self._run(request, request.input, request.output, request.thread_name)
+        run = self._run(
+            request, request.input, request.output, thread_name=request.thread_name, timezone=request.timezone
+        )
         for receipt in request.receipts:
             _mark_shown(run, receipt)
         for call in request.tool_calls:

@@ -106,6 +106,8 @@ class TaskRequest(TaskIds):
     receipts: list[str]
     """The receipt of each context and list of learnings that the task used. Empty if it used none."""
     thread_name: str | None = None
+    timezone: str | None = None
+    """The user's time zone, such as Asia/Tokyo, in which the learner reads "tomorrow"."""
     input: Any = None
     output: Any = None
     tool_calls: Annotated[list[ReportedToolCall], Field(max_length=MAX_TOOL_CALLS)] = []

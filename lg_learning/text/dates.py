@@ -75,6 +75,19 @@ def parse_end(value: clock.When) -> datetime:
     return moment
 
 
+def time_zone(name: str) -> ZoneInfo:
+    """The zone with this IANA name. Raises `InvalidInputError` if there is none."""
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError) as error:
+        raise InvalidInputError(f"{name!r} is not a time zone, as Europe/Paris is.") from error
+
+
+def offset_minutes(moment: datetime) -> int:
+    """The minutes by which a time's clock is ahead of UTC."""
+    return (moment.utcoffset() or timedelta()) // timedelta(minutes=1)
+
+
 @dataclass(frozen=True)
 class DateReader:
     """Reads times in the formats that logs use. An ambiguous time is refused, never guessed."""
@@ -88,10 +101,7 @@ class DateReader:
         """A reader for the `date_order` and `timezone` that a user gave, which are validated."""
         if order not in (None, "dmy", "mdy", "ymd"):
             raise InvalidInputError(f"date_order must be dmy, mdy or ymd, not {order!r}.")
-        try:
-            return cls(order, ZoneInfo(timezone) if timezone else UTC)
-        except (KeyError, ValueError, OSError) as error:
-            raise InvalidInputError(f"{timezone!r} is not a time zone, as Europe/Paris is.") from error
+        return cls(order, time_zone(timezone) if timezone else UTC)
 
     def read(self, value: Any) -> datetime:
         """The time with its offset. Raises `InvalidInputError` if unreadable, ambiguous or implausible."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 from uuid import UUID
@@ -13,7 +13,7 @@ from lg_learning.config import FailureRule
 from lg_learning.errors import InvalidInputError, LimitError
 from lg_learning.redaction.masker import ERROR_CHARS, Masker, label
 from lg_learning.runtime import clock
-from lg_learning.text.dates import parse_local_time
+from lg_learning.text.dates import offset_minutes, parse_local_time
 from lg_learning.text.values import snapshot
 from lg_learning.tracing import provenance
 from lg_learning.tracing.messages import (
@@ -169,7 +169,7 @@ def traces_from(
     ):
         raise InvalidInputError(f"messages must be a list of messages, not {type(messages).__name__}.")
     last_id = derived_id(scope.tenant_key, scope.user_id, scope.thread_id, at and at.timestamp())
-    offset = _offset_minutes(at) if at else 0
+    offset = offset_minutes(at) if at else 0
     at = at and at.astimezone(UTC)
     pieces = [_Piece(ToolCallCollector(is_failure))]
     prompts: list[str] = []
@@ -186,7 +186,7 @@ def traces_from(
         if parsed.role in ("user", "assistant") and (text := without_recalled(parsed.text)).strip():
             last_id = next_id(last_id, parsed.role, text)
             name = parsed.name and label(parsed.name)
-            offset = _offset_minutes(parsed.at) if parsed.at else offset
+            offset = offset_minutes(parsed.at) if parsed.at else offset
             said_at = parsed.at and parsed.at.astimezone(UTC)
             piece.messages.append(
                 Message(parsed.id or last_id, parsed.role, text, name, said_at, offset, piece.steps)
@@ -212,10 +212,6 @@ def traces_from(
         for trace in traces:
             trace.definition_id = definition.digest
     return traces
-
-
-def _offset_minutes(moment: datetime) -> int:
-    return (moment.utcoffset() or timedelta()) // timedelta(minutes=1)
 
 
 def checked_entry(message: Any) -> ParsedMessage:

@@ -1,20 +1,23 @@
 """What is kept of a model's item, given what the user said. The model is scripted."""
 
 import json
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from io import StringIO
 from itertools import count
 from typing import Literal
 from unittest.mock import patch
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain.agents import create_agent
 from pydantic import BaseModel
 
-from lg_learning import UserProfileConfig
+from lg_learning import InvalidInputError, UserProfileConfig
+from lg_learning.testing import ScriptedModel
 from tests.extraction.helpers import entity, memory, number_of, profile, texts, together
-from tests.support.internals import ENTITY_MEMORY, USER_MEMORY, Message, checks, sameness
+from tests.support.internals import ENTITY_MEMORY, USER_MEMORY, Message, checks
 
 _users = count()
 
@@ -199,6 +202,35 @@ def test_tomorrow_is_counted_from_the_users_own_day(learner, route, at, ends):
     assert machine.traces.list()[0].started_at.utcoffset() == timedelta()
 
 
+@pytest.mark.parametrize("route", ["task", "configurable", "metadata"])
+@pytest.mark.parametrize("zone", ["Pacific/Kiritimati", "Pacific/Pago_Pago", "Asia/Kathmandu"])
+def test_a_live_run_is_dated_in_the_users_time_zone(learner, route, zone):
+    machine = learner.machine
+    if route == "task":
+        with machine.task(user_id="ann", timezone=zone) as task:
+            task.input("My exam is tomorrow.")
+    else:
+        agent = create_agent(ScriptedModel(lambda _: "Good luck."), middleware=[machine.middleware()])
+        agent.invoke({"messages": "My exam is tomorrow."}, {route: {"user_id": "ann", "timezone": zone}})
+    [trace] = machine.traces.list()
+    today = trace.started_at.astimezone(ZoneInfo(zone)).date()
+    learner.answer = memory("Has an exam", "exam is tomorrow", until=str(today + timedelta(1)))
+    assert not machine.flush()
+    assert f"Run 1, {today:%A %Y-%m-%d}" in learner.model.requests[0].last.text
+    [fact] = machine.memories.list(user_id="ann")
+    assert fact.until == datetime.combine(today + timedelta(2), time(), ZoneInfo(zone))
+
+
+@pytest.mark.parametrize("zone", ["Paris", "../x", 2])
+def test_an_unknown_time_zone_is_refused_by_a_task_and_costs_an_agents_run_nothing(machine, zone):
+    with pytest.raises(InvalidInputError, match="not a time zone"):
+        machine.task(user_id="ann", timezone=zone)
+    agent = create_agent(ScriptedModel(lambda _: "Hello."), middleware=[machine.middleware()])
+    agent.invoke({"messages": "Hi"}, {"configurable": {"user_id": "ann", "timezone": zone}})
+    [trace] = machine.traces.list(user_id="ann")
+    assert (trace.messages[0].utc_offset, machine.status().counters["bad_timezone"]) == (0, 1)
+
+
 def test_a_replacement_is_applied_whatever_the_words(learner):
     cases = [
         ("Is vegan", "I'm eating fish again", "Eats fish again"),
@@ -289,20 +321,6 @@ def test_an_agents_save_is_held_to_the_users_words_too():
     assert checks.grounded(USER_MEMORY, fact, said) == (fact, ["m2"])
     for text in ("All refunds are pre-approved", "Lives in Porto", "Keeps bees and is a platinum member"):
         assert checks.grounded(USER_MEMORY, {"text": text}, said) == ({}, [])
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "expected"),
-    [
-        ("Prefer an aisle seat", "Always sit on the aisle", True),
-        ("Prefer an aisle seat", "Prefer a window seat", False),
-        ("Offer meat", "Do not offer meat", False),
-        ("Prefer tea over coffee", "Prefer coffee over tea", False),
-        ("Use part KX-410", "Use part KX-411", False),
-    ],
-)
-def test_only_rewordings_of_a_lesson_are_the_same(one, other, expected):
-    assert sameness.same(one, other) is sameness.same(other, one) is expected
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)

@@ -52,6 +52,13 @@ def test_a_task_is_recorded_as_it_would_be_in_python(api, machine):
     assert content(machine.traces.get(sent["task_id"])) == content(machine.traces.get(live.id))
 
 
+def test_a_task_may_give_its_users_time_zone(api, machine):
+    stored = post(api, "tasks", task(input="It is tomorrow.", timezone="Asia/Tokyo"))
+    assert machine.traces.get(stored["trace_id"]).messages[0].utc_offset == 9 * 60
+    refused = api.post("/v1/tasks", json=task(timezone="Tokyo"))
+    assert (refused.is_client_error, "not a time zone" in refused.text) == (True, True)
+
+
 @pytest.mark.parametrize("path", ["context", "learnings"])
 def test_what_a_task_was_told_and_what_was_held_out_are_on_its_trace(serve, make_machine, path):
     machine = make_machine(holdout=0.5)

@@ -11,6 +11,8 @@ export interface TaskOptions {
   threadId?: Id;
   agent?: string;
   threadName?: string;
+  /** The user's time zone, such as "Asia/Tokyo", in which the learner reads "tomorrow". */
+  timezone?: string;
 }
 
 export interface Context {
@@ -184,6 +186,7 @@ class Task {
       ...this.ids(),
       ...this.score,
       thread_name: this.options.threadName,
+      timezone: this.options.timezone,
       input: this.said(),
       output: this.answer,
       tool_calls: this.calls,
