@@ -1,20 +1,27 @@
 """Prints the lessons that a real model draws from five corrections and five recoveries.
 
-python -m benchmarks.reflection_lessons --model smollm2 --base-url http://127.0.0.1:8080/v1
+python -m benchmarks.reflection_lessons --model smollm3 --base-url http://127.0.0.1:8080/v1
 
-The model also judges each conversation, so a correction that it misses teaches nothing. Each case has words
-that a usable lesson must hold. That is only a first filter: read the lessons.
+The model also judges each conversation, so a correction that it misses teaches nothing. A recovery that the
+rules explain costs no reflection, and its lesson is theirs. Each case has words that a usable lesson must
+hold. That is only a first filter: read the lessons.
 """
 
 import argparse
 import json
+import os
 import re
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from langchain.chat_models import init_chat_model
 
+from benchmarks.learning.answer_cache import AnswerCache
 from lg_learning import ExtractionConfig, LearningMachine
+
+TIMEOUT = 7200
+ORIGINS = ("reflection", "tool_failure")
 
 
 class Case(NamedTuple):
@@ -130,19 +137,23 @@ def conversation(case: Case) -> list[dict[str, Any]]:
 
 
 def run(model: Any) -> None:
-    passed, config = 0, ExtractionConfig(timeout=600)
+    passed, config = 0, ExtractionConfig(timeout=TIMEOUT, max_calls=2)
     for case in CASES:
         with (
             TemporaryDirectory() as folder,
             LearningMachine(model, storage=folder, extraction=config) as machine,
         ):
-            [trace] = machine.remember(conversation(case), user_id="ann")
-            machine.flush(timeout=1800)
-            lessons = [each.text for each in machine.learnings.list() if each.origin == "reflection"]
-            passed += any(re.search(case.wanted, text, re.IGNORECASE) for text in lessons)
-            print(f"{case.request} ({machine.status().counters.get('reflections', 0)} reflections)")
-            for line in (*lessons, *machine.traces.get(trace.id).dropped):
-                print(f"    {line}")
+            [trace] = machine.remember(conversation(case), user_id="ann", at="2025-03-04T10:00Z")
+            machine.flush(timeout=None)
+            trace = machine.traces.get(trace.id)
+            lessons = [each for each in machine.learnings.list() if each.origin in ORIGINS]
+            passed += any(re.search(case.wanted, each.text, re.IGNORECASE) for each in lessons)
+            reflections = machine.status().counters.get("reflections", 0)
+            print(f"{case.request} (score {trace.reward}, corrected {trace.corrected}, {reflections=})")
+            for lesson in lessons:
+                print(f"    {lesson.origin}: {lesson.text}", flush=True)
+            for item in trace.dropped:
+                print(f"    dropped from {item.store}: {item.text}: {item.reason}", flush=True)
     print(f"{passed} of {len(CASES)} have a lesson with the wanted words")
 
 
@@ -150,9 +161,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--model", required=True, help='"provider:name", or a name with --base-url')
     parser.add_argument("--base-url", help="an OpenAI-compatible server")
+    parser.add_argument("--max-tokens", type=int, default=800, help="high enough that answers end")
+    parser.add_argument("--answers", type=Path, help="a folder that keeps the answers, by exact request")
     options = parser.parse_args()
-    server = {"model_provider": "openai", "base_url": options.base_url, "temperature": 0, "api_key": "unused"}
-    run(init_chat_model(options.model, max_tokens=2000, **(server if options.base_url else {})))
+    server = {"model_provider": "openai", "base_url": options.base_url, "temperature": 0}
+    server |= {"api_key": os.environ.get("OPENAI_API_KEY", "none"), "timeout": TIMEOUT, "max_retries": 0}
+    cache = options.answers and AnswerCache(options.answers)
+    run(
+        init_chat_model(
+            options.model, max_tokens=options.max_tokens, cache=cache, **(server if options.base_url else {})
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -1,0 +1,92 @@
+"""What mem0 or LangMem stores from the benchmark's conversations. score.py scores the file that it writes.
+
+PEERS/bin/python benchmarks/extraction/peers.py mem0 mem0.json --model smollm3 --base-url http://127.0.0.1:8080/v1
+
+Each library has its default prompt and schema. Every conversation starts with an empty memory, so the
+embeddings play no part. Conversations that are in the file already are skipped.
+"""
+
+import argparse
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+from langchain_core.embeddings import DeterministicFakeEmbedding
+
+DAY = "2025-03-04"
+Messages = list[dict[str, str]]
+
+
+def mem0(messages: Messages, base_url: str, llm: dict[str, Any]) -> Iterator[str]:
+    from mem0 import Memory
+
+    with TemporaryDirectory() as folder:
+        vectors = {"path": f"{folder}/vectors", "embedding_model_dims": 64}
+        memory = Memory.from_config(
+            {
+                "llm": {"provider": "openai", "config": {**llm, "openai_base_url": base_url}},
+                "embedder": {
+                    "provider": "langchain",
+                    "config": {"model": DeterministicFakeEmbedding(size=64)},
+                },
+                "vector_store": {"provider": "qdrant", "config": vectors},
+                "history_db_path": f"{folder}/history.db",
+            }
+        )
+        memory.llm.client = memory.llm.client.with_options(timeout=None, max_retries=0)
+        # Its prompt holds today's date, and the open-source client takes no other.
+        with closing(memory.vector_store.client), patch("mem0.configs.prompts._resolve_dates") as dates:
+            dates.return_value = DAY, DAY
+            memory.add(messages, user_id="ann")
+            yield from (each["memory"] for each in memory.get_all(filters={"user_id": "ann"})["results"])
+
+
+def langmem(messages: Messages, base_url: str, llm: dict[str, Any]) -> Iterator[str]:
+    from langchain_openai import ChatOpenAI
+    from langgraph.store.memory import InMemoryStore
+    from langmem import create_memory_store_manager
+
+    store = InMemoryStore(index={"embed": DeterministicFakeEmbedding(size=64), "dims": 64})
+    model = ChatOpenAI(**llm, base_url=base_url, timeout=None, max_retries=0)
+    manager = create_memory_store_manager(model, namespace=("memories",), store=store)
+    # Its prompt holds a random id, which would make each run's answers differ.
+    with patch("langmem.knowledge.extraction.uuid", wraps=uuid) as ids:
+        ids.uuid4.side_effect = (uuid.UUID(int=0x3F2B8C1E9A7D4E56B0C4D1A2E5F60000 + n) for n in range(1000))
+        manager.invoke({"messages": messages})
+    yield from (each.value["content"]["content"] for each in store.search(("memories",), limit=100))
+
+
+PEERS = {"mem0": mem0, "langmem": langmem}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("library", choices=PEERS)
+    parser.add_argument("output", type=Path, help="the JSON file for each conversation's statements")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--base-url", required=True, help="an OpenAI-compatible server")
+    parser.add_argument("--max-tokens", type=int, default=800, help="high enough that answers end")
+    parser.add_argument("--conversations", type=Path, default=Path(__file__).with_name("conversations.jsonl"))
+    options = parser.parse_args()
+    llm = {"model": options.model, "temperature": 0, "max_tokens": options.max_tokens}
+    llm["api_key"] = os.environ.get("OPENAI_API_KEY", "none")
+    stored = json.loads(options.output.read_text()) if options.output.exists() else {}
+    with TemporaryDirectory() as folder:
+        os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=folder, LANGSMITH_TRACING="false")
+        os.environ.pop("OPENROUTER_API_KEY", None)  # mem0 would prefer it to the given server.
+        for case in map(json.loads, options.conversations.read_text().splitlines()):
+            if case["id"] not in stored:
+                roles = ("user", "assistant")
+                messages = [{"role": roles[at % 2], "content": text} for at, text in enumerate(case["turns"])]
+                stored[case["id"]] = list(PEERS[options.library](messages, options.base_url, llm))
+                options.output.write_text(json.dumps(stored, ensure_ascii=False, indent=1))
+
+
+if __name__ == "__main__":
+    main()
