@@ -70,7 +70,7 @@ def ours(given: Schooling, *, with_learner: bool) -> Iterator[Setup]:
             left = machine.flush(timeout=None)
         yield Setup(
             middleware=[machine.middleware()],
-            configurable={"read_only": True},
+            machine=machine,
             learned=[lesson.text for lesson in machine.learnings.list() if lesson.shared],
             errors=["the learner gave no usable answer"] * left.failed,
         )

@@ -1,7 +1,7 @@
 """Runs an agent up to its first call of a tool, and grades that call."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from langchain.agents import create_agent
@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, ToolCall
 
 from benchmarks.learning.conventions import Case, Convention
 from benchmarks.learning.teaching import SYSTEM_PROMPT
+from lg_learning import LearningMachine
 
 Grade = Literal["exact", "accepted wrong", "refused", "not called"]
 MAX_STEPS = 3
@@ -23,7 +24,7 @@ class Setup:
     middleware: Sequence[AgentMiddleware[Any, Any]] = ()
     system_prompt: str = SYSTEM_PROMPT
     documented: bool = False
-    configurable: dict[str, Any] = field(default_factory=dict)
+    machine: LearningMachine | None = None
     learned: Sequence[str] = ()
     errors: Sequence[str] = ()
     """What went wrong while the arm was learning."""
@@ -68,17 +69,24 @@ def grade(convention: Convention, case: Case, call: ToolCall | None) -> Grade:
 def score(model: BaseChatModel, conventions: Sequence[Convention], setup: Setup) -> list[Attempt]:
     """All tools are on offer in every run, and every run is by a user who taught nothing."""
     tools = [each.as_tool(documented=setup.documented) for each in conventions]
-    attempts: list[Attempt] = []
-    for convention in conventions:
-        for case in convention.new:
-            first = FirstCall({each.name for each in tools})
-            agent = create_agent(
-                model, tools, system_prompt=setup.system_prompt, middleware=[*setup.middleware, first]
-            )
-            who = {"user_id": f"newcomer-{len(attempts)}", "thread_id": "1"}
-            agent.invoke({"messages": [("user", case.request)]}, {"configurable": who | setup.configurable})
-            shown = f"{first.call['name']}({first.call['args']})" if first.call else None
-            attempts.append(
-                Attempt(convention.tool, case.request, case.value, shown, grade(convention, case, first.call))
-            )
-    return attempts
+    cases = [(convention, case) for convention in conventions for case in convention.new]
+
+    def attempt(position: int) -> Attempt:
+        convention, case = cases[position]
+        first = FirstCall({each.name for each in tools})
+        agent = create_agent(
+            model, tools, system_prompt=setup.system_prompt, middleware=[*setup.middleware, first]
+        )
+        agent.invoke({"messages": [("user", case.request)]})
+        shown = f"{first.call['name']}({first.call['args']})" if first.call else None
+        return Attempt(convention.tool, case.request, case.value, shown, grade(convention, case, first.call))
+
+    if setup.machine is None:
+        return [*map(attempt, range(len(cases)))]
+    result = setup.machine.evaluate(
+        attempt, range(len(cases)), score=lambda _, made: made.grade == "exact", user_id="newcomer"
+    )
+    if errors := [run.error for run in result.runs if run.error]:
+        raise RuntimeError(f"{len(errors)} runs raised, the first with {errors[0]}")
+    print(result, flush=True)
+    return [run.output for run in result.runs if run.learned]
