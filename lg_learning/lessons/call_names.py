@@ -138,7 +138,11 @@ def blamed(found: FreeText, names: Sequence[Name]) -> list[Name]:
     error = (lines[0] if found.sql else lines[-1]).casefold()
     if "syntax" in error:  # It quotes the word at which parsing stopped.
         return []
-    named = [name for name in names if mentions(error, (name.member or name.group).split(".")[-1].casefold())]
+    # Later sentences tend to suggest the names that exist.
+    sentence = next((each for each in re.split(r"[.;?]\s", error) if UNKNOWN.search(each)), error)
+    named = [
+        name for name in names if mentions(sentence, (name.member or name.group).split(".")[-1].casefold())
+    ]
     return [name for name in named if name.member] or named
 
 

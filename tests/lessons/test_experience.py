@@ -160,6 +160,20 @@ def test_a_failure_that_is_not_the_names_fault_leaves_it(analyst):
     assert shared_names(analyst.machine) == before
 
 
+@pytest.mark.parametrize(
+    "error",
+    [
+        "Unknown column 'nope'. Available columns: ord_no, stat_cd",
+        'Query failed. Column "nope" does not exist; did you mean "ord_no"?',
+        "no such column: nope\nColumns of ord_hdr: ord_no, stat_cd",
+    ],
+)
+def test_a_name_that_an_error_suggests_does_not_expire(analyst, error):
+    analyst.all_ask(LATE_SQL)
+    converse(analyst.machine, "eve", fails("run_sql", error, query="SELECT ord_no, nope FROM ord_hdr"))
+    assert shared_names(analyst.machine) == "run_sql has the table ord_hdr(ord_no, stat_cd)"
+
+
 def test_a_large_schema_fits_the_budget_with_the_relevant_table(trusting):
     queries = []
     for name in [*(f"ledger_{n}" for n in range(119)), "shipments"]:
