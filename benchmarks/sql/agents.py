@@ -14,7 +14,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import ModelRequest, wrap_model_call
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.runnables import Runnable
 from langchain_core.tools import StructuredTool
 from langchain_core.utils.json import parse_partial_json
@@ -79,16 +79,17 @@ def replay_run(machine: LearningMachine, run: Run, *, reward: bool) -> list[Requ
 
 
 def run_sql(database: Database, query: str) -> str:
-    """SQLite, with the MySQL commands by which the recorded runs look up the schema."""
-    if re.match(r"\s*show tables", query, re.I):
-        return ", ".join(database.schema())
-    if lookup := re.match(r"\s*(?:describe|desc|show columns from)\s+\W?(\w+)", query, re.I):
-        columns = database.execute(f"SELECT name FROM pragma_table_info('{lookup[1]}')")
-        return ", ".join(name for (name,) in columns) or f"Error executing query: no such table: {lookup[1]}"
+    """SQLite. As in DuckDB or Postgres, the error for an unknown name hints at those that exist."""
     try:
         return str(database.execute(query))[:MAX_RESULT_CHARACTERS]
     except sqlite3.Error as error:
-        return f"Error executing query: {error}"
+        schema, hint = database.schema(), ""
+        if "no such table" in str(error):
+            hint = f"Tables: {', '.join(schema)}"
+        elif "no such column" in str(error):
+            used = [table for table in schema if re.search(rf"\b{table}\b", query, re.I)]
+            hint = "\n".join(f"Columns of {table}: {', '.join(schema[table])}" for table in used)
+        return f"Error executing query: {error}\n{hint}".strip()
 
 
 def attempts(messages: Sequence[BaseMessage]) -> list[tuple[str, str]]:
@@ -123,9 +124,10 @@ def sql_agent(
         if tries == 1:
             return handler(request.override(tool_choice="required"))
         # After an error a small model explains and never retries, even with `tool_choice`. A schema binds it.
-        reply = model.invoke([request.system_message, *request.messages], response_format=QUERY_FORMAT)
+        history = [(AIMessage if each.type == "ai" else HumanMessage)(each.text) for each in request.messages]
+        reply = model.invoke([request.system_message, *history], response_format=QUERY_FORMAT)
         call = {"name": "run_sql", "args": parse_partial_json(reply.text) or {}, "id": f"call_{made}"}
-        return AIMessage("", tool_calls=[call], usage_metadata=reply.usage_metadata)
+        return AIMessage(reply.text, tool_calls=[call], usage_metadata=reply.usage_metadata)
 
     learning = [machine.middleware(agent=database.name, tools=False)] if machine else []
     tool = make_tool("run_sql", lambda query: run_sql(database, query))

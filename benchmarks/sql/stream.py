@@ -29,10 +29,7 @@ from benchmarks.sql.agents import (
 from benchmarks.sql.data import QUESTIONS, Database, answers, failed, question, split
 
 ARMS = ["nothing", *SHARE_AFTER]
-SYSTEM = (
-    "Answer the question with a SQLite query. Call run_sql at once. "
-    "If a table is unknown, run SHOW TABLES. If a column is unknown, run DESCRIBE with the table's name."
-)
+SYSTEM = "Answer the question with one SQLite query. If it fails, correct it."
 DATABASES = 2
 WINDOW = 10
 
@@ -87,7 +84,7 @@ def plot(results: dict[str, list[Task]], databases: list[Database], path: Path) 
 
 def main() -> None:
     parser = model_parser(__doc__, ARMS)
-    parser.add_argument("--tries", type=int, default=5, help="model calls for a task")
+    parser.add_argument("--tries", type=int, default=3, help="model calls for a task")
     parser.add_argument("--plot", type=Path, help="an image file for the curves")
     options = parser.parse_args()
     model = connect(options)
