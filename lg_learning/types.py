@@ -382,6 +382,7 @@ class Message:
         at: When it was said, in UTC, if known.
         utc_offset: The minutes by which the speaker's clock was ahead of UTC, if that was given.
         step: How many model calls of its trace came before it, if known. It places it among the tool calls.
+        seen_at: In a live run, when it was first seen. It places it among calls that have no `step`.
 
     Example:
         >>> said = [message.text for message in trace.messages if message.role == "user"]
@@ -394,6 +395,7 @@ class Message:
     at: datetime | None = None
     utc_offset: int = 0
     step: int | None = field(default=None, compare=False)
+    seen_at: datetime | None = field(default=None, compare=False)
 
 
 @dataclass(slots=True)

@@ -72,10 +72,13 @@ def new_messages(
         given = label(parsed.id) if parsed.id and parsed.role == "user" else None
         last_id = given or next_id(last_id, parsed.role, text)
         name = parsed.name and label(parsed.name)
+        seen_at = clock.from_seconds(parsed.seen_at) if parsed.seen_at else None
         if parsed.role == "user":
-            messages.append(Message(last_id, "user", text, name))
+            messages.append(Message(last_id, "user", text, name, seen_at=seen_at))
         else:
-            messages.append(Message(last_id, "assistant", text, name, step=None if recorded else step))
+            messages.append(
+                Message(last_id, "assistant", text, name, step=None if recorded else step, seen_at=seen_at)
+            )
     return messages
 
 

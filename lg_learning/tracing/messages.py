@@ -86,6 +86,8 @@ class ParsedMessage:
     results: Sequence[ToolResult] = ()
     provider_results: Sequence[ToolResult] = ()
     """The results that came inside an answer, from tools that the provider ran."""
+    seen_at: float | None = None
+    """When a live run first showed it, in seconds since the epoch."""
 
 
 def read(message: Any) -> ParsedMessage:

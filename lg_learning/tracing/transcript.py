@@ -1,8 +1,10 @@
 """What was newly said in a chain, a graph or a task, told apart from history and from prompts."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from lg_learning.runtime import clock
 from lg_learning.text.values import snapshot
 from lg_learning.tracing.messages import (
     ParsedMessage,
@@ -33,6 +35,8 @@ class Transcript:
         self._history: tuple[Sequence[Any], list[ParsedMessage]] | None = None
         self._old: dict[object, Any] = {}
         self._new: dict[object, Any] = {}
+        self._began = clock.seconds()
+        self._seen_at: dict[object, float] = {}
 
     @property
     def resumes(self) -> bool:
@@ -64,14 +68,19 @@ class Transcript:
             if key not in self._old:
                 if key not in self._new:
                     fresh.append(message)
+                    self._seen_at[key] = clock.seconds()
                 self._new[key] = message
         return fresh
 
     def said(self, *, stored_ids: bool = True) -> list[ParsedMessage]:
         """The run's new messages. Without `stored_ids`, ids made up for this run are left out."""
         said = self._user_messages(stored_ids)
+        for parsed in said:
+            parsed.seen_at = self._began
         answered = list(_strings(snapshot(getattr(self.input, "resume", None)))) if self.resumes else []
-        for parsed in map(read_leniently, list(self._new.values())):
+        for key, message in list(self._new.items()):
+            parsed = read_leniently(message)
+            parsed.seen_at = self._seen_at[key]
             # A node may write in the user's role. Only what a person gave to resume the run is theirs.
             if parsed.role == "assistant" or (parsed.role == "user" and parsed.text in answered):
                 said.append(parsed)
@@ -173,7 +182,7 @@ class TaskTranscript(Transcript):
             self.input = value if self.input is None else self.input
         else:
             self.output = given.output = value
-        self._given += [parsed for parsed in given.said() if parsed.role == role]
+        self._given += [replace(each, seen_at=given._began) for each in given.said() if each.role == role]
 
     def said(self, *, stored_ids: bool = True) -> list[ParsedMessage]:
         said = list(self._given)
