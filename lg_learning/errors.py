@@ -53,6 +53,18 @@ class LimitError(InvalidInputError):
     """
 
 
+class ConflictError(InvalidInputError):
+    """A change was refused because of another record, such as a newer version. Nothing was written.
+
+    Attributes:
+        record_id: The id of that record.
+    """
+
+    def __init__(self, message: str, record_id: int | None = None) -> None:
+        super().__init__(message)
+        self.record_id = record_id
+
+
 class NotFoundError(LearningError, LookupError):
     """No record or trace has that id, or it belongs to another user.
 

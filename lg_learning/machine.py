@@ -327,7 +327,7 @@ class LearningMachine(HtmlRepr):
         self.stores: dict[str, Collection] = {
             name: self.learnings if name == LESSONS else open_collection(name) for name in declared
         }
-        self.records = Catalog(settings, db, lesson_service.reviewer, open_collection, handle)
+        self.records = Catalog(settings, db, writer, lesson_service.reviewer, open_collection, handle)
         self.traces = Traces(settings, db, threads, handle)
         self._rewarder = Rewarder(settings, db, lesson_service, worker)
         self._health = HealthChecker(settings.project, db, worker, recall_service, reporter)
@@ -1086,9 +1086,12 @@ class LearningMachine(HtmlRepr):
             >>> machine.report().runs
             1
         """
-        scope = self.settings.scope(agent=agent, tenant_id=given(tenant_id))
         with self._db.read() as session:
-            return build_report(session, ReportFilter(scope, agent is not None, tenant_id is not OMITTED))
+            return build_report(session, self._report_filter(agent, tenant_id))
+
+    def _report_filter(self, agent: str | None, tenant_id: Tenant) -> ReportFilter:
+        scope = self.settings.scope(agent=agent, tenant_id=given(tenant_id))
+        return ReportFilter(scope, agent is not None, tenant_id is not OMITTED)
 
     def evaluate(
         self,
@@ -1208,14 +1211,16 @@ class LearningMachine(HtmlRepr):
         search: str | None = None,
         *,
         tenant_id: Tenant = OMITTED,
+        agent: str | None = None,
         limit: int | None = 100,
         offset: int = 0,
     ) -> Listing[UserSummary]:
         """List the project's users.
 
         Args:
-            search: Keep to the ids that contain this, in any letter case.
+            search: Keep to the ids that contain these words, in any order and letter case.
             tenant_id: Keep to this tenant. By default, every tenant's users are listed.
+            agent: Keep to this agent's runs, and the users who had one.
             limit: The most users to return. `None` is all.
             offset: How many to skip.
 
@@ -1226,9 +1231,8 @@ class LearningMachine(HtmlRepr):
             >>> [user.id for user in machine.users()]
             ['ann']
         """
-        scope = self.settings.scope(tenant_id=given(tenant_id))
         with self._db.read() as session:
-            return list_users(session, scope, search, limit, offset, by_tenant=tenant_id is not OMITTED)
+            return list_users(session, self._report_filter(agent, tenant_id), search, limit, offset)
 
     def tenants(self) -> list[str]:
         """List the project's tenants.

@@ -25,7 +25,7 @@ from lg_learning.storage.database import Database, Session
 from lg_learning.storage.evidence import SHOWN
 from lg_learning.stores.upsert import Change, Decide, Delete, Put, Revise
 from lg_learning.stores.writer import StoreWriter
-from lg_learning.types import LESSONS, PRIOR, LessonReport, Lift, Record, Trace
+from lg_learning.types import ALL_TENANTS, LESSONS, PRIOR, LessonReport, Lift, Record, Trace
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +183,35 @@ class Lessons(Collection):
             lesson = changeable(self._require(tx, id, user_id, tenant_id), tenant_id)
             shared = self._lesson_service.reviewer.approve(tx, lesson, edits, all_tenants=all_tenants)
         return _pointing_out_details(shared) if edits else shared
+
+    def duplicates(
+        self, text: str, *, tool: str | None = None, tenant_id: Tenant = OMITTED, agent: str | None = None
+    ) -> Listing[Record]:
+        """List the shared lessons that already say this, to check before `add`.
+
+        Args:
+            text: The words. Letter case, spacing and a final full stop do not count.
+            tool: The tool that they are about. A lesson about another tool is no duplicate.
+            tenant_id: The tenant that they are for. By default, all tenants.
+            agent: The agent that they are for, if not the machine's.
+
+        Returns:
+            The lessons, whether active, pending, retired or rejected, newest first.
+
+        Example:
+            >>> machine.learnings.duplicates("quote prices with their currency") == [lesson]
+            True
+        """
+        scope = replace(self._scope(None, tenant_id, None, agent), namespace=self.store.namespace)
+        if tenant_id is OMITTED:
+            scope = replace(scope, tenant_id=ALL_TENANTS)
+        wanted = _wording(self._masker.text(arguments.query(text)))
+        with self._db.read() as session:
+            shared = session.lessons.for_agent(
+                scope, reach=("agent", "namespace", "project"), status=("active", "pending", *BLOCKED)
+            )
+        same = (each for each in shared if _wording(each.data["text"]) == wanted)
+        return Listing(each for each in same if not tool or each.data.get("tool") in (None, tool))
 
     def retire(self, id: RecordId, *, user_id: User = OMITTED, tenant_id: Tenant = OMITTED) -> Record:
         """Take a lesson out of use. It is not learned again, and `restore` gives it a new trial.
@@ -377,6 +406,10 @@ class Lessons(Collection):
         if changed.status == "active" and not changed.shared and is_override(changed):
             return tx.records.change(changed, status="pending")  # Only an approval puts it to use.
         return _pointing_out_details(changed) if isinstance(change, Revise) and changed.shared else changed
+
+
+def _wording(text: str) -> list[str]:
+    return text.casefold().strip().removesuffix(".").split()
 
 
 def _pointing_out_details(lesson: Record) -> Record:

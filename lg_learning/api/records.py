@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypedDict, Unpack, get_args
+from typing import Literal, TypedDict, Unpack, get_args
 
 from lg_learning.api import arguments
 from lg_learning.api.arguments import OMITTED, RecordId, Tenant, given
@@ -10,13 +10,17 @@ from lg_learning.api.stores import Collection
 from lg_learning.config import Settings
 from lg_learning.display.formatting import quotes
 from lg_learning.display.notebook import Listing
-from lg_learning.errors import NotFoundError
+from lg_learning.errors import InvalidInputError, NotFoundError
 from lg_learning.lessons.review import Reviewer
+from lg_learning.lessons.sharing import BLOCKED
 from lg_learning.redaction.masker import storable
 from lg_learning.storage.database import Database
 from lg_learning.storage.listings import RecordQuery
 from lg_learning.stores.definitions import USER_MEMORY
-from lg_learning.types import TURNS, Id, Message, Record, Status, Visibility, normal_id
+from lg_learning.stores.upsert import Decide, Delete
+from lg_learning.stores.writer import StoreWriter
+from lg_learning.text.tokens import search_words
+from lg_learning.types import LESSONS, TURNS, Id, Message, Record, Status, Visibility, normal_id
 
 _MAX_TRACE_IDS = 20
 _MAX_SOURCES = 500
@@ -32,6 +36,9 @@ class CatalogFilters(TypedDict, total=False):
     tenant_id: Tenant
     agent: str | None
     status: Status | Sequence[Status] | None
+    id: RecordId | None
+    origin: str | Sequence[str] | None
+    expired: bool | None
     contains: str | None
     to_review: bool
 
@@ -54,6 +61,23 @@ class Source:
     quotes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Effect:
+    """What a change would do to one record.
+
+    Attributes:
+        record: The record as it is now.
+        status: The status that it would get.
+
+    Example:
+        >>> [effect.status for effect in machine.records.preview(fact.id, "delete")]
+        ['deleted']
+    """
+
+    record: Record
+    status: Status
+
+
 def _within(message: Message, evidence: Sequence[str]) -> tuple[str, ...]:
     return tuple(quote for quote in evidence if all(piece in message.text for piece in quote.split(" … ")))
 
@@ -70,12 +94,14 @@ class Catalog:
         self,
         settings: Settings,
         db: Database,
+        writer: StoreWriter,
         reviewer: Reviewer,
         open_collection: Callable[[str], Collection],
         handle: object,
     ) -> None:
         self._settings = settings
         self._db = db
+        self._writer = writer
         self._reviewer = reviewer
         self._open_collection = open_collection
         self._handle = handle
@@ -116,7 +142,7 @@ class Catalog:
         """
         if record := self.get(id):
             return record
-        raise NotFoundError(f"There is no record {arguments.record_id(id)}.")
+        raise NotFoundError(f"There is no record {arguments.record_id(id)}. It may have been deleted.")
 
     def collection(self, id: RecordId) -> Collection:
         """Get the store through which a record is changed.
@@ -155,6 +181,37 @@ class Catalog:
         record = self.require(id)
         with self._db.read() as session:
             return Listing(each for each in session.records.versions(record) if each.status != "deleted")
+
+    def preview(self, id: RecordId, change: Literal["delete", "restore"]) -> Listing[Effect]:
+        """List what deleting or restoring a record would do, and change nothing.
+
+        Args:
+            id: The record, or its id.
+            change: "delete" or "restore".
+
+        Returns:
+            Each record that would get another status, oldest first: its versions, and the past turns,
+            summaries and examples that repeat it.
+
+        Raises:
+            NotFoundError: If the project has no such record.
+            InvalidInputError: If the change would be refused.
+
+        Example:
+            >>> [effect.record.text for effect in machine.records.preview(fact.id, "delete")]
+            ['Keeps bees']
+        """
+        record = self.require(id)
+        if change not in ("delete", "restore"):
+            raise InvalidInputError(f'change must be "delete" or "restore", not {change!r}.')
+
+        def apply() -> None:
+            self._writer.apply(tx, Delete(record.id) if change == "delete" else Decide(record.id, change))
+            if change == "restore" and record.store == LESSONS and record.status in BLOCKED:
+                self._reviewer.restore_copies(tx, record)
+
+        with self._db.write() as tx:
+            return Listing(Effect(*each) for each in tx.records.rehearse(apply))
 
     def trace_ids(self, record: Record) -> Sequence[str]:
         """List the latest runs that a record was learned from.
@@ -232,7 +289,10 @@ class Catalog:
                 `tenant_id`: the tenant that they serve. If left out: none with `user_id`, and else any.
                 `status`: one or several. The default is "active", and `None` is any.
                 `reach`: one or several of "user", "owner", "agent", "namespace" and "project".
-                `contains`: text that the record holds, in any letter case.
+                `origin`: one or several of the origins that `Record` lists.
+                `expired`: whether it has passed its `until`. By default, both kinds are listed.
+                `id`: one record, or its id.
+                `contains`: words that it holds, in any order and letter case. "#12" also finds record 12.
                 `to_review`: whether to keep to what `to_review` lists.
 
         Returns:
@@ -298,6 +358,9 @@ class Catalog:
         tenant_id: Tenant = OMITTED,
         agent: str | None = None,
         status: str | Sequence[str] | None = "active",
+        id: RecordId | None = None,
+        origin: str | Sequence[str] | None = None,
+        expired: bool | None = None,
         contains: str | None = None,
         to_review: bool = False,
     ) -> RecordQuery:
@@ -311,6 +374,9 @@ class Catalog:
                 "status", ("active", "pending") if to_review else status, get_args(Status)
             ),
             visibilities=arguments.choice("reach", reach, get_args(Visibility)) if reach else None,
-            contains=storable(contains[:_MAX_CONTAINS_CHARS]) if contains else None,
+            id=None if id is None else arguments.record_id(id),
+            origins=[origin] if isinstance(origin, str) else origin,
+            expired=expired,
+            words=search_words(storable(contains[:_MAX_CONTAINS_CHARS])) if contains else (),
             to_review=to_review,
         )

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from itertools import groupby, pairwise
 from operator import itemgetter
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _MAX_LESSONS = 500
 _MAX_DAYS = 90
 _MAX_PERIODS = 30
+_MAX_CURVES = 12
 _MIN_RUNS_IN_PERIOD = 3
 _MAX_HOLDOUT_RUNS = 5000
 _END_OF_TIME = 1e18
@@ -189,6 +190,7 @@ class Report(RunTotals, HtmlRepr):
         model_calls_per_run: The mean over the runs that recorded a model call, or `None`.
         tokens_per_run: The mean over the runs whose model reported tokens, or `None`.
         periods: The learning curve: all runs in order, in up to 30 groups of equal size.
+        curves: If the runs are those of several agents, the `periods` of each of the 12 busiest, by name.
         days: The last 90 days (UTC) that had runs, oldest first.
         tools: Each tool's calls, most errors first.
         lessons: Up to 500 lessons, most evidence first.
@@ -208,6 +210,7 @@ class Report(RunTotals, HtmlRepr):
     agent: str | None
     tenant_id: str | None
     periods: Listing[Period]
+    curves: dict[str, Listing[Period]]
     days: Listing[Period]
     tools: Listing[ToolReport]
     lessons: Listing[LessonReport]
@@ -242,8 +245,7 @@ def build_report(session: Session, chosen: ReportFilter) -> Report:
     project = chosen.scope.project
     period_starts, day_starts = _period_starts(session, chosen), _day_starts(session, chosen)
     # The runs are summed once, in the pieces that both the periods and the days are made of.
-    cuts = sorted({*period_starts, *day_starts, _END_OF_TIME})
-    pieces = {start: session.reports.run_sums(chosen, start, end) for start, end in pairwise(cuts)}
+    pieces = _pieces(session, chosen, [*period_starts, *day_starts])
     counts = session.reports.record_counts(chosen).items()
     lessons = session.records.by_ids(session.reports.lessons_with_most_runs(chosen, _MAX_LESSONS))
     return Report(
@@ -252,6 +254,7 @@ def build_report(session: Session, chosen: ReportFilter) -> Report:
         agent=chosen.scope.agent if chosen.by_agent else None,
         tenant_id=chosen.scope.tenant_id,
         periods=_periods(period_starts, pieces),
+        curves={} if chosen.by_agent else _curves(session, chosen),
         days=_periods(day_starts, pieces),
         tools=Listing(_tool_reports(session, chosen)),
         lessons=Listing(lesson_reports(session, project, [*lessons.values()])),
@@ -290,6 +293,26 @@ def lesson_reports(session: Session, project: str, lessons: Sequence[Record]) ->
             baseline=without.mean if shown.threads and without.threads else None,
             lift=compared.lift,
         )
+
+
+def _curves(session: Session, chosen: ReportFilter) -> dict[str, Listing[Period]]:
+    """Pooled, an agent that learns and one that does not would make a curve that is true of neither."""
+    agents = session.reports.agents(chosen.scope.project)
+    if len(agents) < 2:
+        return {}
+    own = {name: replace(chosen, scope=replace(chosen.scope, agent=name), by_agent=True) for name in agents}
+    runs = +Counter({name: session.reports.run_count(each) for name, each in own.items()})
+    curves = {}
+    for name, _ in sorted(runs.most_common(_MAX_CURVES)) if len(runs) > 1 else ():
+        starts = _period_starts(session, own[name])
+        curves[name] = _periods(starts, _pieces(session, own[name], starts))
+    return curves
+
+
+def _pieces(session: Session, chosen: ReportFilter, starts: Iterable[float]) -> dict[float, dict[str, Any]]:
+    """The sums of the runs from each start until the next."""
+    cuts = sorted({*starts, _END_OF_TIME})
+    return {start: session.reports.run_sums(chosen, start, end) for start, end in pairwise(cuts)}
 
 
 def _period_starts(session: Session, chosen: ReportFilter) -> list[float]:

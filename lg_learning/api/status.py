@@ -14,8 +14,9 @@ from lg_learning.config import Settings
 from lg_learning.display.notebook import Listing
 from lg_learning.runtime import clock
 from lg_learning.storage.database import Database, Session
+from lg_learning.storage.reports import ReportFilter, UserKey
 from lg_learning.stores.definitions import BUILTIN, Store
-from lg_learning.types import Scope
+from lg_learning.text.tokens import fold, search_words
 
 _VALUE_SETTINGS = ("share_after", "holdout", "judge", "reflect")
 _HOOK_SETTINGS = ("mask", "is_failure", "evaluators")
@@ -29,7 +30,7 @@ class UserSummary:
     Attributes:
         id: The user's id.
         traces: The number of their runs.
-        records: The number of their active records, without past turns.
+        records: The number of their active records, without past turns and expired ones.
         last_seen: When their last run began, if they have one.
         tenant_id: Their tenant, if any.
 
@@ -70,19 +71,22 @@ class AgentSummary:
 
 
 def list_users(
-    session: Session, scope: Scope, search: str | None, limit: int | None, offset: int, *, by_tenant: bool
+    session: Session, chosen: ReportFilter, search: str | None, limit: int | None, offset: int
 ) -> Listing[UserSummary]:
     """One page of users: those with runs, latest first, and then by id those who have only records."""
-    wanted, page = arguments.query(search or "").casefold(), arguments.page(limit, offset)
+    wanted, page = search_words(fold(arguments.query(search or ""))), arguments.page(limit, offset)
+
+    def matches(user: UserKey) -> bool:
+        return all(map(fold(user[0]).__contains__, wanted))
+
     end = None if page["limit"] is None else page["offset"] + page["limit"]
-    runs = session.reports.runs_by_user(scope, None if wanted else end, by_tenant=by_tenant)
-    users = [user for user in runs if wanted in user[0].casefold()]
-    if end is None or len(users) < end:
-        others = session.reports.users_with_records(scope, by_tenant=by_tenant) - runs.keys()
-        matching = (user for user in others if wanted in user[0].casefold())
-        users += sorted(matching, key=lambda user: (user[0], user[1] or ""))
+    runs = session.reports.runs_by_user(chosen, None if wanted else end)
+    users = [*filter(matches, runs)]
+    if not chosen.by_agent and (end is None or len(users) < end):
+        others = session.reports.users_with_records(chosen.scope, by_tenant=chosen.by_tenant) - runs.keys()
+        users += sorted(filter(matches, others), key=lambda user: (user[0], user[1] or ""))
     users = users[page["offset"] : end]
-    records = session.reports.active_records_by_user(scope.project, {id for id, _ in users})
+    records = session.reports.active_records_by_user(chosen.scope.project, {id for id, _ in users})
     found: Listing[UserSummary] = Listing()
     for id, tenant_id in users:
         count, last_seen = _run_summary(runs.get((id, tenant_id)))

@@ -1,6 +1,6 @@
 """`machine.traces` and `machine.reward`: reading traces, and scoring them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypedDict, Unpack, get_args
 
 from lg_learning.api import arguments
@@ -14,8 +14,9 @@ from lg_learning.runtime import clock
 from lg_learning.runtime.concurrency import ThreadPool
 from lg_learning.storage.database import Database, Session
 from lg_learning.storage.listings import TraceQuery
+from lg_learning.storage.reports import ReportFilter
 from lg_learning.text.dates import parse_time
-from lg_learning.types import AgentDefinition, Id, Scope, Trace, TraceStatus, normal_id
+from lg_learning.types import AgentDefinition, Id, Scope, Trace, TraceStatus, new_trace, normal_id
 from lg_learning.worker.loop import Worker
 
 _MAX_THREAD_RUNS = 200
@@ -28,6 +29,7 @@ class TraceFilter(TypedDict, total=False):
     user_id: Id | None
     tenant_id: Id | None
     thread_id: Id | None
+    thread: Id | None
     agent: str | None
     status: TraceStatus | None
     with_failures: bool
@@ -63,6 +65,7 @@ class Traces:
                 `user_id`: whose runs. `None` selects the runs that had no user.
                 `tenant_id`: their tenant. If left out: none with `user_id`, and else every tenant.
                 `thread_id`: the conversation.
+                `thread`: a conversation's id, or words of its name, in any order and letter case.
                 `agent`: an agent that ran, at the root or nested.
                 `status`: "success", "error", "interrupted" or "cancelled".
                 `with_failures`: whether to keep to runs in which a tool call failed.
@@ -134,6 +137,26 @@ class Traces:
         with self._db.read() as session:
             return session.traces.definition_of(trace)
 
+    def tools(self, agent: str | None = None) -> Sequence[str]:
+        """List the tools that an agent's runs have had or called, or that were registered for it.
+
+        Args:
+            agent: The agent, if not the machine's.
+
+        Returns:
+            The tools' names, in order.
+
+        Example:
+            >>> machine.traces.tools()
+            ['find_order']
+        """
+        scope = self._settings.scope(agent=agent)
+        with self._db.read() as session:
+            registered = session.traces.definition_of(new_trace("", scope))
+            offered = {tool for tool, _ in session.tool_schemas.seen_in_any_tenant(scope)}
+            called = {tool for _, tool, *_ in session.reports.tool_days(ReportFilter(scope, True, False))}
+        return sorted(offered | called | {tool["name"] for tool in (registered.tools if registered else ())})
+
     alist = async_twin(list)
     aget = async_twin(get)
 
@@ -151,6 +174,7 @@ class Traces:
             by_tenant="tenant_id" in filters,
             by_user="user_id" in filters,
             by_agent=bool(filters.get("agent")),
+            thread=normal_id(filters.get("thread"), "thread"),
             statuses=arguments.choice("status", status, get_args(TraceStatus)) if status else None,
             with_failures=bool(filters.get("with_failures")),
             since=None if since is None else parse_time(since).timestamp(),

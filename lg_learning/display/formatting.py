@@ -32,12 +32,30 @@ _ORIGINS = {
     "tool_failure": "learned from a tool failure",
     "reflection": "learned from a scored run",
     "mined": "mined from past traces",
+    "working_names": "learned from calls that worked",
+    "example": "kept from a run that worked",
+    "workflow": "learned from runs that worked",
 }
+LESSON_KINDS = {
+    "tool fix": ("tool_failure",),
+    "names": ("working_names",),
+    "example": ("example",),
+    "workflow": ("workflow",),
+    "by the learner": ("reflection", "mined", "extraction"),
+    "by the agent": ("agent",),
+    "by the app": ("app",),
+}
+"""The kinds of lesson, each with its origins."""
 
 
 def kind(store: str, many: bool = False) -> str:
     """What a store's records are called."""
     return _STORES[store][many] if store in _STORES else label(store)
+
+
+def named(record: Any) -> str:
+    """A record as a sentence names it, such as "memory #12"."""
+    return f"{kind(record.store).lower()} #{record.id}"
 
 
 def label(name: str) -> str:
@@ -46,6 +64,15 @@ def label(name: str) -> str:
 
 def origin(record: Any) -> str:
     return str(_ORIGINS.get(record.origin, record.origin))
+
+
+def lesson_kind(lesson: Any) -> str:
+    """One of `LESSON_KINDS`, or "override", which stays one after it is approved or reworded."""
+    if lesson.key.startswith("override:") or lesson.meta.get("override"):
+        return "override"
+    return next(
+        (name for name, origins in LESSON_KINDS.items() if lesson.origin in origins), str(lesson.origin)
+    )
 
 
 def state(record: Any) -> str:
@@ -111,6 +138,11 @@ def one_line(value: object, limit: int | None = None) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), short)
 
 
+def spelt_out(text: str) -> str:
+    """The text with each character that a reader would not see, and a model would, written as its code."""
+    return "".join(each if each.isprintable() or each.isspace() else f"[U+{ord(each):04X}]" for each in text)
+
+
 def agent_costs(report: Any) -> list[tuple[str, str]]:
     """What a `Report` says of the agent's own cost, as names and sentences."""
     lines, tokens = [], report.input_tokens + report.output_tokens
@@ -140,7 +172,10 @@ FILTERS = (
     quotes,
     kind,
     label,
+    named,
     origin,
+    lesson_kind,
+    spelt_out,
     state,
     number,
     counted,

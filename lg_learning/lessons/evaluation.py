@@ -249,7 +249,7 @@ class SchemaWatcher:
             for lesson in tx.lessons.for_agent(scope, standing=1, status=("active", "retired")):
                 retired_by_hand = lesson.status == "retired" and "retired_by" not in lesson.meta
                 tools = for_all if lesson.tenant_id == ALL_TENANTS else changed
-                if lesson.data.get("tool") in tools and not retired_by_hand:
+                if lesson.data.get("tool") in tools and not (retired_by_hand or lesson.superseded_by):
                     put_on_trial(tx, lesson, "schema changed")
         tx.tool_schemas.add(trace.scope, new)
         return True

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from lg_learning.errors import InvalidInputError
+from lg_learning.errors import ConflictError, InvalidInputError
 from lg_learning.lessons import sharing
 from lg_learning.lessons.sharing import LessonStore, Material, from_source, source_key, told_by
 from lg_learning.lessons.sources.written import WrittenLessons
@@ -50,9 +50,10 @@ class Reviewer:
     def approve(self, tx: Session, lesson: Record, edits: Data, *, all_tenants: bool) -> Record:
         """Share a lesson exactly as it stands, with the edits, in its tenant or in all."""
         if lesson.status == "superseded":
-            raise InvalidInputError(
-                f"Cannot approve lesson {lesson.id}, which has changed since it was loaded: "
-                f"see {upsert.latest(tx, lesson).id}."
+            current = upsert.latest(tx, lesson).id
+            raise ConflictError(
+                f"Cannot approve lesson {lesson.id}, which has changed since it was loaded: see {current}.",
+                current,
             )
         if lesson.status not in ("active", "pending"):
             raise InvalidInputError(

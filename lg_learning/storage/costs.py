@@ -1,13 +1,16 @@
-"""What each run cost, kept in indexed columns beside its trace so that a report reads no trace's body."""
+"""A run's costs and thread name, in indexed columns so that a report or a search reads no trace's body."""
 
+from lg_learning.text.tokens import fold
 from lg_learning.types import Trace
 
 COST_COLUMNS = ("model_calls", "input_tokens", "output_tokens", "wasted_tokens", "recalled_tokens")
-DERIVED_COLUMNS = (*COST_COLUMNS, "lessons_shown", "lessons_withheld")
+COUNT_COLUMNS = (*COST_COLUMNS, "lessons_shown", "lessons_withheld")
+DERIVED_COLUMNS = (*COUNT_COLUMNS, "thread_name")
+_MAX_NAME_CHARS = 200
 _MAX_INTEGER = 2**31 - 1
 
 
-def costs_of(trace: Trace) -> dict[str, int | None]:
+def costs_of(trace: Trace) -> dict[str, int | str | None]:
     """The values of `DERIVED_COLUMNS`. One that was not recorded is `None`, so that it is in no mean."""
     calls = trace.model_calls
     tokens = [(call.input_tokens or 0) + (call.output_tokens or 0) for call in calls]
@@ -24,4 +27,5 @@ def costs_of(trace: Trace) -> dict[str, int | None]:
         "lessons_withheld": len(trace.lessons_withheld),
     }
     # An imported trace may claim any number.
-    return {name: count and max(0, min(count, _MAX_INTEGER)) for name, count in counts.items()}
+    bounded = {name: count and max(0, min(count, _MAX_INTEGER)) for name, count in counts.items()}
+    return {**bounded, "thread_name": trace.thread_name and fold(trace.thread_name)[:_MAX_NAME_CHARS]}

@@ -1,6 +1,7 @@
 """Filtered and paged listings of a project's records, traces and evidence."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import or_, select, true
@@ -15,12 +16,13 @@ from lg_learning.storage.connection import (
     serving_tenant,
 )
 from lg_learning.storage.evidence import AGENT, SHOWN, WITHHELD
-from lg_learning.storage.records import RecordRepository
+from lg_learning.storage.records import RecordRepository, unexpired
 from lg_learning.storage.reports import ReportRepository
 from lg_learning.storage.review import ReviewRepository, Waiting
 from lg_learning.storage.tables import evidence, observations, records, traces
 from lg_learning.storage.traces import TraceRepository, ran_agent
 from lg_learning.storage.visibility import StoreView, runs_in
+from lg_learning.text.tokens import fold, search_words
 from lg_learning.types import Record, Scope, Trace
 
 
@@ -35,7 +37,10 @@ class RecordQuery:
     store: str | None
     statuses: Collection[str]
     visibilities: Collection[str] | None
-    contains: str | None
+    id: int | None
+    origins: Collection[str] | None
+    expired: bool | None
+    words: Sequence[str]
     to_review: bool
 
 
@@ -47,6 +52,8 @@ class TraceQuery:
     by_tenant: bool
     by_user: bool
     by_agent: bool
+    thread: str | None
+    """A thread's id, or words of its name."""
     statuses: Collection[str] | None
     with_failures: bool
     since: float | None
@@ -124,12 +131,34 @@ class ListingRepository(Repository):
             where.append(serving_tenant(records, scope))
         if query.by_agent:
             where.append(records.c.agent == scope.agent)
-        if text := query.contains:
-            words = records.c.text + " " + records.c.keywords
-            # SQLite folds the case of ASCII letters only.
-            spellings = {text} if text.isascii() else {text, text.lower(), text.title(), text.upper()}
-            where.append(or_(*(words.icontains(each, autoescape=True) for each in spellings)))
-        return where
+        if query.id is not None:
+            where.append(records.c.id == query.id)
+        if query.origins:
+            where.append(records.c.origin.in_(query.origins))
+        if query.expired is not None:
+            where.append(~unexpired() if query.expired else unexpired())
+        return [*where, *map(_holds, query.words)]
+
+
+def _holds(word: str) -> Condition:
+    """Matches the records that hold a word. A number is also a record's id, or that of its first version."""
+    text = records.c.text + " " + records.c.keywords
+    # SQLite folds the case of ASCII letters only.
+    spellings = {word} if word.isascii() else {word, word.lower(), word.title(), word.upper()}
+    found: list[Condition] = [text.icontains(each, autoescape=True) for each in spellings]
+    if number := re.fullmatch(r"#?(\d{1,18})", word):
+        found += [records.c.id == int(number[1]), records.c.first_id == int(number[1])]
+    return or_(*found)
+
+
+def _in_thread(scope: Scope, text: str) -> Condition:
+    """Matches the traces whose thread has this id, or a name with all these words."""
+    named = traces.alias("named_runs")
+    holds = [named.c.thread_name.contains(word, autoescape=True) for word in search_words(fold(text))]
+    by_name = select(named.c.seq).where(
+        named.c.project == scope.project, named.c.thread_name.is_not(None), *holds
+    )
+    return traces.c.thread_id.in_({text, text.strip()}) | traces.c.seq.in_(by_name)
 
 
 def _of_project(scope: Scope) -> Condition:
@@ -148,6 +177,8 @@ def _trace_conditions(query: TraceQuery) -> list[Condition]:
         where.append(in_tenant(traces, scope))
     if scope.thread_id:
         where.append(traces.c.thread_id == scope.thread_id)
+    if query.thread:
+        where.append(_in_thread(scope, query.thread))
     if query.by_agent:
         where.append(ran_agent(scope.agent))
     if query.statuses:

@@ -17,7 +17,7 @@ from lg_learning.storage.partitions import PartitionRepository
 from lg_learning.storage.tables import records
 from lg_learning.text import flags
 from lg_learning.text.tokens import term_hash, terms_of, words
-from lg_learning.types import TURNS, Message, Record, Status, Trace, scope_of
+from lg_learning.types import LESSONS, TURNS, Message, Record, Status, Trace, scope_of
 
 MAX_EMBEDDED_CHARS = 1000
 _TAIL_CHARS = 300
@@ -85,6 +85,11 @@ class RecordFilter(TypedDict, total=False):
     standing: int
     first_id: Collection[int]
     superseded_by: Collection[int]
+
+
+def unexpired() -> ColumnElement[bool]:
+    """Matches the records that have not passed their `until`."""
+    return or_(records.c.until.is_(None), records.c.until > clock.seconds())
 
 
 def from_row(row: Sequence[Any]) -> Record:
@@ -228,6 +233,25 @@ class RecordRepository(Repository):
             fresh = [each for each in self.where(linked) if each.id not in found]
             found.update({each.id: each for each in fresh})
         return sorted(found.values(), key=lambda each: each.id)
+
+    def rehearse(self, change: Callable[[], object]) -> list[tuple[Record, Status]]:
+        """Make a change and undo it. Returns each record whose status it set, as it was, with that status."""
+        self._sql.driver.execute("SAVEPOINT rehearsal")
+        change()
+        touched = dict(self._sql.versions)
+        # Only lessons are ever removed outright. Any other change leaves a row with the new version.
+        lessons = select(records.c.id).where(records.c.scope.in_(touched), records.c.store == LESSONS)
+        left = set(self._sql.run(lessons).scalars())
+        after = {
+            record.id: record.status
+            for partition, version in touched.items()
+            for record in self.where(records.c.scope == partition, records.c.version == version)
+        }
+        self._sql.driver.execute("ROLLBACK TO SAVEPOINT rehearsal")
+        self._sql.versions.clear()
+        after |= {id: "deleted" for id in self._sql.run(lessons).scalars() if id not in left}
+        before = self.by_ids(sorted(after))
+        return [(record, after[id]) for id, record in before.items() if record.status != after[id]]
 
 
 KnownVector = Callable[[str], Embedding | None]

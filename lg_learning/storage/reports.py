@@ -18,7 +18,7 @@ from lg_learning.storage.connection import (
 )
 from lg_learning.storage.costs import COST_COLUMNS
 from lg_learning.storage.evidence import CALLS, SHOWN
-from lg_learning.storage.records import LINEAGE
+from lg_learning.storage.records import LINEAGE, unexpired
 from lg_learning.storage.tables import records, tallies, tool_days, traces, usage
 from lg_learning.storage.tool_counts import tenant_tag
 from lg_learning.types import ALL_TENANTS, LESSONS, TURNS, USER_PREFIX, Scope, owner_prefix
@@ -36,6 +36,7 @@ _NEXT_TENANT = [
     _next_value(table.c.tenant_id, table.c.project == bindparam("project")) for table in (traces, records)
 ]
 _NEXT_STORE = _next_value(records.c.store, records.c.project == bindparam("project"))
+_NEXT_AGENT = _next_value(traces.c.agent, traces.c.project == bindparam("project"))
 _STARTED = traces.c.started_at
 _RUN_SUMS = {
     "runs": func.count(),
@@ -89,8 +90,9 @@ class HoldoutRun(NamedTuple):
 @cache
 def _run_query(name: str, *, by_agent: bool, by_tenant: bool, has_tenant: bool) -> Prepared:
     where = [traces.c.project == bindparam("project")]
-    if by_agent:  # `+ ""` keeps the planner on an index that holds every column which is read.
-        where.append(traces.c.agent + "" == bindparam("agent"))
+    if by_agent:  # `+ ""` keeps the planner on the index of tenants or of holdouts, which are narrower.
+        agent = traces.c.agent + "" if has_tenant or name == "holdout" else traces.c.agent
+        where.append(agent == bindparam("agent"))
     if by_tenant:
         where.append(
             traces.c.tenant_id == bindparam("tenant") if has_tenant else traces.c.tenant_id.is_(None)
@@ -119,6 +121,10 @@ class ReportRepository(Repository):
     def stores(self, project: str) -> set[str]:
         """The stores that hold records, whether or not this machine declares them."""
         return set(self._distinct(_NEXT_STORE, project=project)) - {TURNS}
+
+    def agents(self, project: str) -> list[str]:
+        """Every agent that has a run, by name."""
+        return list(self._distinct(_NEXT_AGENT, project=project))
 
     def run_count(self, chosen: ReportFilter) -> int:
         return int(self._runs("count", chosen)[0][0])
@@ -151,14 +157,17 @@ class ReportRepository(Repository):
         found = {tenant for each in _NEXT_TENANT for tenant in self._distinct(each, project=project)}
         return sorted(found - {ALL_TENANTS})
 
-    def runs_by_user(
-        self, scope: Scope, limit: int | None, *, by_tenant: bool
-    ) -> dict[UserKey, tuple[int, float]]:
+    def runs_by_user(self, chosen: ReportFilter, limit: int | None) -> dict[UserKey, tuple[int, float]]:
         """Each user's number of runs, and when their last one began. The latest user is first."""
+        scope, by_tenant = chosen.scope, chosen.by_tenant
         where = [traces.c.project == scope.project, traces.c.owner.startswith(USER_PREFIX)]
+        if chosen.by_agent:
+            where.append(traces.c.agent + "" == scope.agent)
         last = func.max(_STARTED)
-        # An expression keeps the planner on the index of tenants.
-        whose = (traces.c.owner + literal_column("''") if scope.tenant_id else traces.c.owner).label("whose")
+        # An expression keeps the planner on an index that holds the tenant and the agent.
+        whose = (
+            traces.c.owner + literal_column("''") if scope.tenant_id or chosen.by_agent else traces.c.owner
+        ).label("whose")
         query = (
             select(whose, func.count(), last)
             .where(*where, in_tenant(traces, scope) if by_tenant else true())
@@ -208,7 +217,7 @@ class ReportRepository(Repository):
         # `+ ""` keeps the planner on the index of users.
         active = (records.c.project == project, records.c.store != TURNS, (records.c.status + "") == "active")
         user = records.c["user_id", "tenant_id"]
-        query = select(*user, func.count()).where(*active).group_by(*user)
+        query = select(*user, func.count()).where(*active, unexpired()).group_by(*user)
         batches = (self._sql.run(query.where(records.c.user_id.in_(ids))) for ids in in_batches(user_ids))
         return {(user_id, tenant_id): count for rows in batches for user_id, tenant_id, count in rows}
 

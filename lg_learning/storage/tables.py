@@ -21,7 +21,7 @@ from sqlalchemy import (
     literal_column,
 )
 
-from lg_learning.storage.costs import COST_COLUMNS, DERIVED_COLUMNS
+from lg_learning.storage.costs import COST_COLUMNS, COUNT_COLUMNS
 
 metadata = MetaData()
 _SERIAL = BigInteger().with_variant(Integer(), "sqlite")
@@ -142,7 +142,8 @@ traces = Table(
     Column("lease_until", Double),
     _required("body"),
     Column("tenant_id", Text),
-    *(Column(name, Integer) for name in DERIVED_COLUMNS),
+    *(Column(name, Integer) for name in COUNT_COLUMNS),
+    Column("thread_name", Text),  # Folded, for searching.
     Column("holdout", Double),  # The machine's holdout, if it had one and the run had a lesson.
     Index("lg_traces_id", "id", unique=True),
     # Listings and the report are answered from this alone, without reading any trace's body.
@@ -151,7 +152,19 @@ traces = Table(
         *("project", "started_at", "seq", "tool_calls", "tool_errors", "reward"),
         *("status", "owner", "thread_id", "agent", "tenant_id", *COST_COLUMNS),
     ),
-    Index("lg_traces_agent", "project", "agent", "started_at"),
+    Index(
+        "lg_traces_agent",
+        *(
+            "project",
+            "agent",
+            "started_at",
+            "tool_calls",
+            "tool_errors",
+            "reward",
+            "tenant_id",
+            *COST_COLUMNS,
+        ),
+    ),
     Index("lg_traces_thread", "project", "owner", "thread_id", "seq", "started_at"),
     sqlite_autoincrement=True,
 )
@@ -168,6 +181,11 @@ _partial_index(
     *traces.c[
         "lessons_shown", "lessons_withheld", "input_tokens", "output_tokens", "model_calls", "tool_errors"
     ],
+)
+_partial_index(
+    "lg_traces_named",
+    traces.c.thread_name.is_not(None),
+    *traces.c["project", "tenant_id", "thread_name", "seq"],
 )
 _partial_index("lg_traces_rules", traces.c.rules_due.is_not(None), traces.c.project, traces.c.rules_due)
 _partial_index("lg_traces_model", traces.c.model_due.is_not(None), traces.c.project, traces.c.model_due)

@@ -113,7 +113,7 @@ def from_row(row: Any) -> Trace:
     return trace
 
 
-def costs_in(body: str) -> dict[str, int | None]:
+def costs_in(body: str) -> dict[str, int | str | None]:
     """The derived columns of a stored body. A corrupt one has none."""
     found = _readable([("", body, None, None, None)])
     return costs_of(found[0]) if found else dict.fromkeys(DERIVED_COLUMNS)

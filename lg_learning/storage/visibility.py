@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from sqlalchemy import Table, false, or_
 
-from lg_learning.runtime import clock
 from lg_learning.storage.connection import (
     Condition,
     Repository,
@@ -18,7 +17,7 @@ from lg_learning.storage.connection import (
     rows_of,
     serving_tenant,
 )
-from lg_learning.storage.records import RecordRepository
+from lg_learning.storage.records import RecordRepository, unexpired
 from lg_learning.storage.review import ReviewRepository, Waiting
 from lg_learning.storage.tables import records
 from lg_learning.types import TURNS, Record, Scope
@@ -114,5 +113,5 @@ def _listed(view: StoreView, statuses: Collection[str] | None) -> list[Condition
         status = records.c.status + "" if scope.tenant_id and not view.personal else records.c.status
         where.append(status.in_(statuses))
     if statuses == ["active"]:
-        where.append(or_(records.c.until.is_(None), records.c.until > clock.seconds()))
+        where.append(unexpired())
     return where

@@ -7,7 +7,8 @@ from hashlib import blake2b
 from operator import attrgetter
 from typing import Any, Literal
 
-from lg_learning.errors import InvalidInputError
+from lg_learning.display.formatting import named
+from lg_learning.errors import ConflictError
 from lg_learning.runtime import clock
 from lg_learning.storage import partitions
 from lg_learning.storage.database import Session
@@ -129,13 +130,26 @@ def latest(session: Session, record: Record) -> Record:
 
 def restore(tx: Session, store: Store, record: Record) -> None:
     """Make the record active again, and supersede whatever had taken its place."""
-    current = latest(tx, record)
-    if current is not record and partitions.partition_of(current) != partitions.partition_of(record):
-        raise InvalidInputError(f"Record {record.id} lives on as {current.id}, which serves another scope.")
-    competing = {each.id: each for each in tx.records.duplicates(record)}
-    if current.status == "active":
+    current, partition = latest(tx, record), partitions.partition_of(record)
+    if partitions.partition_of(current) != partition:
+        raise ConflictError(
+            f"Cannot restore {named(record)}: it has become {named(current)}, which serves more users. "
+            "Change that one instead.",
+            current.id,
+        )
+    rivals = [*tx.records.duplicates(record), *tx.records.of_lineage(record.lineage)]
+    competing = {
+        each.id: each
+        for each in rivals
+        if each.status == "active" and partitions.partition_of(each) == partition
+    }
+    if current.status in ("active", "pending"):
         competing[current.id] = current
-    tx.records.change(record, status="active", superseded_by=None)
+    elif current is not record and current.status in ("retired", "rejected"):
+        # It keeps its status, and the link makes it take this one's place if it is restored in turn.
+        tx.records.change(current, superseded_by=record.id)
+    meta = {name: value for name, value in record.meta.items() if name != "proposal"}
+    tx.records.change(record, status="active", superseded_by=None, meta=meta)
     for other in competing.values():
         supersede(tx, store, other, record)
     mark_turns(tx, store, record, record.sources, "active")

@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from lg_learning.display.formatting import kind
 from lg_learning.errors import InvalidInputError, LimitError
 from lg_learning.runtime.reporting import logger
 
@@ -39,14 +40,14 @@ def check_size(store: str, data: Any) -> None:
             entries += len(value)
             if entries > MAX_ENTRIES or depth > MAX_DEPTH:
                 raise LimitError(
-                    f"A write to {store} may hold {MAX_ENTRIES:,} entries, {MAX_DEPTH} levels deep."
+                    f"One {kind(store).lower()} may hold {MAX_ENTRIES:,} entries, {MAX_DEPTH} levels deep."
                 )
             inner = [*value, *value.values()] if isinstance(value, dict) else value
             stack += [(each, depth + 1) for each in inner]
         else:
             chars += len(str(value))
     if chars > MAX_CHARS:
-        raise LimitError(f"A write to {store} has {chars:,} characters; the limit is {MAX_CHARS:,}.")
+        raise LimitError(f"This {kind(store).lower()} has {chars:,} characters; the limit is {MAX_CHARS:,}.")
 
 
 def describe_errors(error: ValidationError) -> str:
@@ -153,7 +154,9 @@ class Validator:
         try:
             return model.model_validate(data, by_name=True).model_dump(mode="json", include=set(data))
         except ValidationError as error:
-            raise InvalidInputError(f"Not valid for {self._store}: {describe_errors(error)}") from error
+            raise InvalidInputError(
+                f"Not a valid {kind(self._store).lower()}: {describe_errors(error)}"
+            ) from error
         except (TypeError, AttributeError, KeyError) as error:
             raise InvalidInputError(f"A validator of {self._store} failed: {error!r}.") from error
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from lg_learning.errors import ConfigurationError, InvalidInputError, NotFoundError
+from lg_learning.display.formatting import kind, named
+from lg_learning.errors import ConfigurationError, ConflictError, InvalidInputError, NotFoundError
 from lg_learning.runtime import clock
 from lg_learning.storage import partitions
 from lg_learning.storage.database import Session
@@ -145,14 +146,16 @@ class StoreWriter:
         trimmed = {name: value.strip() if isinstance(value, str) else value for name, value in data.items()}
         checked: Data = self._mask(store.validator.fields(trimmed))
         if missing := [name for name in required if is_empty(checked.get(name))]:
-            raise InvalidInputError(f"{store.name} needs {' and '.join(missing)}.")
+            raise InvalidInputError(
+                f"The {kind(store.name).lower()}'s {' and '.join(missing)} cannot be empty."
+            )
         return checked
 
     def _put(self, tx: Session, put: Put) -> Applied:
         store = self.store(put.store)
         data = self.checked(store, put.data, required=store.required)
         if all(map(is_empty, data.values())) and not put.drop:
-            raise InvalidInputError(f"There is nothing to save in {store.name}.")
+            raise InvalidInputError(f"There is nothing to save: the {kind(store.name).lower()} is empty.")
         if store.key is None:  # A patch is validated after it is merged into its record.
             data = store.validator.together(data, data)
         draft = _set_provenance(self._empty_record(store, put.scope, put.reach), put)
@@ -175,7 +178,8 @@ class StoreWriter:
 
     def _revise(self, tx: Session, store: Store, old: Record, change: Revise) -> Applied:
         if old.status == "superseded":
-            raise InvalidInputError(f"Record {old.id} is superseded; change {latest(tx, old).id}.")
+            current = latest(tx, old)
+            raise ConflictError(f"Cannot change {named(old)}: #{current.id} has replaced it.", current.id)
         if old.tenant_id == ALL_TENANTS and change.origin != "app":
             return Applied(old, "known")  # One tenant's runs never change what the others are told.
         data = self.checked(
@@ -199,7 +203,7 @@ class StoreWriter:
         if old.key == upsert.natural_key(store, old):
             new.key = upsert.natural_key(store, new)
         if new.key != old.key and (taken := tx.records.duplicates(new)):
-            raise InvalidInputError(f"Record {taken[0].id} already is that; supersede {old.id} with it.")
+            raise ConflictError(f"Cannot change {named(old)}: #{taken[0].id} already says that.", taken[0].id)
         if old.status == "active" and _needs_approval(store, change):
             return _propose(tx, new, old)
         if store.key is not None and old.status == "active":
@@ -240,7 +244,7 @@ class StoreWriter:
         if record.status == after:
             return Applied(record, "known")
         if record.status not in before:
-            raise InvalidInputError(f"Cannot {change.decision} record {record.id}, which is {record.status}.")
+            raise InvalidInputError(f"Cannot {change.decision} {named(record)}, which is {record.status}.")
         if change.decision in ("reject", "retire"):
             if store.key is not None and record.status == "active":
                 raise InvalidInputError(
@@ -252,7 +256,9 @@ class StoreWriter:
             if was_recalled:
                 self._withdraw_echoes(tx, record, None)
             return Applied(record, "updated")
-        if "proposal" in record.meta or record.status == "pending":
+        # A proposed patch is applied again. A whole record that was replaced takes its successor's place.
+        was_replaced = store.key is None and record.superseded_by is not None
+        if record.status == "pending" or ("proposal" in record.meta and not was_replaced):
             return _approve(tx, store, record)
         upsert.restore(tx, store, record)
         return Applied(record, "updated")

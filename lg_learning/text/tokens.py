@@ -81,6 +81,11 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", bare).translate(_UNDECOMPOSED)
 
 
+def search_words(text: str) -> list[str]:
+    """What a search box asks for: its first 20 words, without the quotes and commas around them."""
+    return [word.strip('"“”,') or word for word in text.split(maxsplit=20)[:20]]
+
+
 def words(text: str) -> list[str]:
     """The folded words of a text. An id such as KX-410, or a run of a script without spaces, is one."""
     folded = fold(text)
