@@ -5,16 +5,17 @@ import secrets
 from threading import Thread
 from typing import Any, Self
 
-from flask import Flask, Response, get_flashed_messages, request, url_for
-from jinja2 import PackageLoader
+from flask import Flask, Response, request, url_for
+from jinja2 import Environment, PackageLoader
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from lg_learning.dashboard import pages
-from lg_learning.dashboard.pages import Guard
+from lg_learning.dashboard import actions, records, review, runs, site, users
+from lg_learning.dashboard.site import Guard
 from lg_learning.display.html import environment, stylesheet
 from lg_learning.errors import ConfigurationError, InvalidInputError, LearningError, NotFoundError
 from lg_learning.machine import LearningMachine
+from lg_learning.retrieval.context import lesson_line
 from lg_learning.runtime.http import LOOPBACK, is_token, listen
 
 
@@ -79,6 +80,16 @@ class Dashboard:
 
 _MAX_REQUEST_BYTES = 2_000_000
 _MAX_TEXT = 20_000
+_TYPED = re.compile(r"field\.|reason$")
+_BLUEPRINTS = (
+    runs.overview_pages,
+    runs.trace_pages,
+    records.lesson_pages,
+    records.record_pages,
+    review.review_pages,
+    users.user_pages,
+    users.playground_pages,
+)
 _FAILURES = (
     (NotFoundError, 404, "Not found"),
     (InvalidInputError, 400, "That cannot be done"),
@@ -90,24 +101,11 @@ _FAILURES = (
 def create_app(machine: LearningMachine, token: str, guard: Guard | None = None) -> Flask:
     """Build the Flask app. Every request to it must carry `token` in its query."""
     app = Flask(__package__)
-    app.config.update(
-        MAX_CONTENT_LENGTH=_MAX_REQUEST_BYTES,
-        MAX_FORM_MEMORY_SIZE=_MAX_REQUEST_BYTES,
-        # The session only carries a notice across a redirect.
-        SECRET_KEY=secrets.token_bytes(),
-        SESSION_COOKIE_NAME="lg_learning_notice",
-        SESSION_COOKIE_SAMESITE="Strict",
-    )
-    templates = environment(PackageLoader(__package__), link=_link, text_limit=_MAX_TEXT)
-    templates.globals.update(
-        request=request, url_for=url_for, here=pages.here, notices=get_flashed_messages, token=token
-    )
-    templates.globals.update(has_tenants=lambda: bool(machine.tenants()))
-    for name in templates.list_templates():  # Compiled now, so that the first page does not wait for it.
-        templates.get_template(name)
-    app.extensions["site"] = pages.Site(machine, guard, templates)
+    app.config.update(MAX_CONTENT_LENGTH=_MAX_REQUEST_BYTES, MAX_FORM_MEMORY_SIZE=_MAX_REQUEST_BYTES)
+    app.extensions.update(site=site.Site(machine, guard, _templates(token)), results=actions.Results())
     _protect(app, token)
-    for blueprint in pages.BLUEPRINTS:
+    app.url_defaults(_keep_filters)
+    for blueprint in _BLUEPRINTS:
         app.register_blueprint(blueprint)
     app.add_url_rule("/display.css", "stylesheet", lambda: Response(stylesheet(), mimetype="text/css"))
     app.register_error_handler(LearningError, _explain)
@@ -115,23 +113,56 @@ def create_app(machine: LearningMachine, token: str, guard: Guard | None = None)
     return app
 
 
+def _templates(token: str) -> Environment:
+    templates = environment(PackageLoader(__package__), link=_link, text_limit=_MAX_TEXT)
+    templates.globals.update(
+        request=request,
+        token=token,
+        url_for=url_for,
+        here=site.here,
+        user_url=site.user_url,
+        NO_TENANT=site.NO_TENANT,
+        nonce=secrets.token_hex,
+        last_result=actions.last_result,
+        fingerprint=actions.fingerprint,
+        lesson_line=lesson_line,
+    )
+    for name in templates.list_templates():  # Compiled now, so that the first page does not wait for it.
+        templates.get_template(name)
+    return templates
+
+
+def _keep_filters(endpoint: str, values: dict[str, Any]) -> None:
+    if "." in endpoint:  # A page, and not a file.
+        values.update({name: site.arg(name) for name in site.FILTERS if name not in values})
+
+
 def _link(kind: str, id: int | str, tenant: str | None) -> str:
     """Ids of traces and users go in the query, since they may hold slashes and dots."""
-    return url_for(f"{kind}s.show", id=id, tenant=tenant)
+    match kind:
+        case "agent":
+            return url_for("overview.show", agent=id)
+        case "user":
+            return site.user_url("users.show", tenant, id=id)
+        case "failure":
+            return url_for("traces.show", id=id, failure=1, _anchor="failure")
+    return url_for(f"{kind}s.show", id=id)
 
 
 def _explain(error: LearningError) -> tuple[str, int]:
     status, title = next((status, title) for kind, status, title in _FAILURES if isinstance(error, kind))
-    return _error_page(title, str(error)), status
+    # Such as an edit of a record that has been deleted meanwhile.
+    typed = {name: text for name, text in request.form.items() if _TYPED.match(name) and text.strip()}
+    return _error_page(title, actions.refused(error), typed), status
 
 
 def _explain_http(error: HTTPException) -> tuple[str, int]:
-    return _error_page(error.name, error.description), error.code or 500
+    return _error_page(error.name, actions.Notice(error.description or ""), {}), error.code or 500
 
 
-def _error_page(title: str, message: str | None) -> str:
+def _error_page(title: str, error: actions.Notice, typed: dict[str, str]) -> str:
     """Render an error without reading the store, which may be what failed."""
-    return pages.render("error.html", title=title, message=message, to_review=0)
+    return site.render("error.html", title=title, error=error, typed=typed, to_review=0)
 
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")  # Any port, for the sake of SSH tunnels.

@@ -1,7 +1,7 @@
-"""The template environment, timelines and charts that notebooks and the dashboard share."""
+"""The template environment and the charts that notebooks and the dashboard share."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -14,10 +14,11 @@ from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictU
 
 from lg_learning.display import formatting
 from lg_learning.display.formatting import LESSONS, TURNS
+from lg_learning.display.timeline import differences
 from lg_learning.text.tokens import describe
 
 Link = Callable[[str, int | str, str | None], str | None]
-"""The address of a "record", "trace" or "user", by its id and tenant, where there is one."""
+"""The address of an "agent", "record", "trace", "user" or a trace's first "failure", where there is one."""
 
 
 def environment(*loaders: BaseLoader, link: Link, text_limit: int) -> Environment:
@@ -32,7 +33,9 @@ def environment(*loaders: BaseLoader, link: Link, text_limit: int) -> Environmen
     )
     writer.filters.update({each.__name__: each for each in (*formatting.FILTERS, cell)})
     writer.globals.update(link=link, text_limit=text_limit, LESSONS=LESSONS, TURNS=TURNS)
-    writer.globals.update(learning_curve=learning_curve, confidence_curve=confidence_curve)
+    writer.globals.update(
+        learning_curve=learning_curve, confidence_curve=confidence_curve, differences=differences
+    )
     return writer
 
 
@@ -50,50 +53,6 @@ def stylesheet() -> str:
     """The shared CSS, minified because a notebook stores it with each output."""
     source = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
     return " ".join(re.sub(r"/\*.*?\*/", "", source, flags=re.DOTALL).split())
-
-
-@dataclass(frozen=True, slots=True)
-class Step:
-    """One row of a trace's timeline."""
-
-    kind: Literal["user", "assistant", "model", "tool"]
-    item: Any
-    """The message or the call."""
-    at: datetime
-    failed: bool = False
-    bar: tuple[float, float] | None = None
-    """Where it starts and how long it lasts, as shares of the run."""
-
-
-def steps(trace: Any) -> list[Step]:
-    """A trace's messages and calls in time order."""
-    return sorted(_unordered(trace), key=lambda step: step.at)
-
-
-def abridged(every: list[Step], limit: int) -> list[Step]:
-    """At most `limit` steps, in order: both ends, the failures, and then the earliest."""
-    last = len(every) - 1
-    wanted = sorted(range(len(every)), key=lambda index: (0 < index < last, not every[index].failed))
-    return [every[index] for index in sorted(wanted[:limit])]
-
-
-def _unordered(trace: Any) -> Iterator[Step]:
-    """Steps with equal times stay in this order: the question, the calls, the answer."""
-    said = trace.messages
-    asked = next((index for index, each in enumerate(said) if each.role != "user"), len(said))
-    length = (trace.ended_at - trace.started_at).total_seconds()
-    for message in said[:asked]:
-        yield Step("user", message, trace.started_at)
-    for kind, calls in (("model", trace.model_calls), ("tool", trace.tool_calls)):
-        for call in calls:
-            at = min(max(call.started_at or trace.started_at, trace.started_at), trace.ended_at)
-            bar = None
-            if call.started_at and length > 0:
-                start = (at - trace.started_at).total_seconds() / length
-                bar = (start, min(call.seconds / length, 1 - start))
-            yield Step(kind, call, at, call.error is not None, bar)  # type: ignore[arg-type]
-    for message in said[asked:]:
-        yield Step(message.role, message, trace.ended_at)
 
 
 class Point(NamedTuple):
@@ -134,10 +93,10 @@ class Chart:
         return round(100 * (log1p(runs) / log1p(self.end) if self.logarithmic else runs / self.end), 2)
 
 
-def learning_curve(report: Any) -> Chart:
-    """A `Report`'s mean reward and tool error rate, against the runs so far."""
+def learning_curve(periods: Sequence[Any]) -> Chart:
+    """The mean reward and tool error rate of a report's periods, against the runs so far."""
     rewards, errors = Series("Mean reward", "accent", []), Series("Tool calls that failed", "bad", [])
-    for period, runs in zip(report.periods, accumulate(each.runs for each in report.periods), strict=True):
+    for period, runs in zip(periods, accumulate(each.runs for each in periods), strict=True):
         note = f"{formatting.counted(period.runs, 'run')} from {formatting.when(period.start)} UTC"
         for line, share in ((rewards, period.reward), (errors, period.error_rate)):
             if share is not None:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex, TypeVar, overload
 from weakref import WeakSet
 
+from lg_learning.display import timeline
 from lg_learning.display.formatting import evaluation_rows, evaluation_verdict, opening
 from lg_learning.errors import requires_extra
 
@@ -89,12 +90,10 @@ def _view_of(value: object) -> str:
 
 def _html(value: Any) -> str | None:
     """`None` makes the notebook fall back on `repr`."""
-    from lg_learning.display import html  # Jinja is loaded only when something is shown.
-
     match view := _view_of(value):
         case "trace":
-            steps = html.steps(value)
-            return _render(view, value, steps=html.abridged(steps, MAX_STEPS), total=len(steps))
+            steps = timeline.steps(value)
+            return _render(view, value, steps=timeline.abridged(steps, MAX_STEPS), total=len(steps))
         case "machine":
             return _render(view, value.summary())
         case "evaluation":
@@ -123,7 +122,7 @@ def _render(view: str, value: object, **more: object) -> str:
 
 @cache
 def _environment() -> "Environment":
-    from lg_learning.display import html
+    from lg_learning.display import html  # Jinja is loaded only when something is shown.
 
     environment = html.environment(link=lambda *_: None, text_limit=MAX_TEXT)
     environment.globals.update(css=html.stylesheet(), max_rows=MAX_ROWS)

@@ -53,7 +53,7 @@ def plot(report: Any) -> Figure:
         figure.set_layout_engine("constrained", w_pad=0.1, h_pad=0.1)
         rows = figure.add_gridspec(2, height_ratios=heights)
         top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
-        _curve(top.subplots(), learning_curve(report))
+        _curve(top.subplots(), learning_curve(report.periods))
         _lessons(bottom, lessons, len(report.lessons))
     return figure
 

@@ -69,7 +69,7 @@ def test_every_page_that_takes_a_user_keeps_to_the_tenant(machine, visitor):
             page = visitor.post(path, asked) if path == "/playground" else visitor.get(path, **ids)
             assert [each for each in ("zanzibar", "mombasa") if each in page.text] == [word], path
 
-    [link] = [each for each in visitor.get("/users").all("a", "href") if "tenant=acme" in each]
+    [link] = [each for each in visitor.get("/users").all("a", "href") if "user_tenant=acme" in each]
     [forget] = [each for each in visitor.follow(link).all("a", "href") if "forget" in each]
     [action] = visitor.follow(forget).all("form", "action")
     visitor.client.post(action, data={"confirmed": "on"})

@@ -32,10 +32,13 @@ def _refund(draw):
     return f"Please refund me ${cents / 100:.2f}.", "refund", "amount", cents / 100, cents, error
 
 
-def serve(machine, draw, user, thread, request, heeds=1.0):
+REQUESTS = (_track, _pickup, _refund)
+
+
+def serve(machine, draw, user, thread, request, heeds=1.0, **ids):
     """One run. It makes its tool's mistake unless a lesson was shown, and it heeds that lesson."""
     question, tool, argument, wrong, right, error = request(draw)
-    with machine.task(user_id=user, thread_id=thread) as task:
+    with machine.task(user_id=user, thread_id=thread, **ids) as task:
         task.input(question)
         shown = [each["learning"] for each in task.get_learnings()["active"]]
         warned = any(tool in text for text in shown if text != HELPFUL) and draw.random() < heeds
@@ -54,7 +57,7 @@ def fill(machine, runs=24, users=USERS):
         if number == runs // 5:
             machine.learnings.add(HELPFUL, title="Refund times", tags=["refunds"])
             machine.learnings.add(USELESS)
-        request = (_track, _pickup, _refund)[number % 3]
+        request = REQUESTS[number % 3]
         serve(machine, draw, users[number % len(users)], f"t{number}", request, heeds=0.3 + 2 * number / runs)
         if number < 12 or number % 200 == 0:
             machine.flush()

@@ -39,7 +39,7 @@ def test_without_the_token_or_from_elsewhere_nothing_is_read_or_changed(machine,
     lesson = sample.save_in_a_run(machine, "ann", RULE)
     machine.flush()
     before = everything(machine)
-    values = {"id": lesson.id, "decision": "approve", "filename": "dashboard.css"}
+    values = {"id": lesson.id, "decision": "approve", "change": "delete", "filename": "dashboard.css"}
     form = {"approve": lesson.id, "confirmed": "on", "field.text": "Changed.", "score": "1"}
     rules = list(visitor.app.url_map.iter_rules())
 
@@ -86,7 +86,9 @@ def test_the_command_serves_until_ctrl_c_and_refuses_edits_that_need_the_apps_ma
     with subprocess.Popen([*command, "--storage", storage], stdout=subprocess.PIPE, text=True) as server:
         try:
             base, query = json.loads(server.stdout.readline())["url"].split("?")
-            with httpx.Client(base_url=base, params=query, trust_env=False, timeout=60) as client:
+            with httpx.Client(
+                base_url=base, params=query, trust_env=False, timeout=60, follow_redirects=True
+            ) as client:
                 listed = client.get("lessons")
                 recalled = client.post("playground", data={"message": "Which currency?"})
                 edited = client.post(f"records/{lesson.id}/edit", data={"field.text": "A secret."})

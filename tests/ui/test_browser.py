@@ -43,7 +43,7 @@ def test_an_approved_lesson_is_in_the_next_recall(page, machine):
     go(page, "Review")
     press(page, "Approve")
 
-    expect(page.get_by_role("status")).to_have_text("Approved 1 item.")
+    expect(page.get_by_role("status")).to_contain_text(RULE)
     expect(recall(page, "bram", "refunding an order")).to_contain_text(RULE)
     assert RULE in machine.recall("refunding an order", user_id="bram").text
 
@@ -78,6 +78,7 @@ def test_a_lesson_is_added_edited_retired_and_restored(page, machine):
     press(page, "Retire")
     expect(page.get_by_role("status")).to_contain_text("Retired")
     assert machine.learnings.list() == []
+    press(page, "Restore", "link")
     press(page, "Restore")
     expect(page.get_by_role("status")).to_contain_text("Restored")
     assert machine.learnings.count() == 1
@@ -139,3 +140,88 @@ def test_markup_stays_text_and_no_page_is_wider_than_a_phone(page, machine):
             expect(page.get_by_role("main")).to_contain_text("<script>alert(1)</script>")
         assert page.locator("main script, main img").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == 375, section
+
+
+def click_twice(page, button, apart):
+    """Two clicks on one spot, whatever is there by then."""
+    button.hover()
+    box = button.bounding_box()
+    for pause in (apart, 1200):
+        page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        page.wait_for_timeout(pause)
+
+
+@pytest.mark.parametrize(("button", "apart"), [("Approve", 400), ("Approve", 0), ("Reject", 150)])
+def test_two_clicks_on_a_row_decide_that_row_alone(page, machine, button, apart):
+    tips = [
+        "Couriers park at gate 4.",
+        "Invoices close on Fridays.",
+        "Pallets weigh 20 kg.",
+        "Ask for the size.",
+    ]
+    waiting = [sample.save_in_a_run(machine, f"u{at}", tip) for at, tip in enumerate(tips)][::-1]
+    go(page, "Review")
+    press(
+        page, "Reject selected"
+    )  # The page now has a notice, so the next row will lie exactly under the pointer.
+
+    click_twice(page, page.get_by_role("button", name=button, exact=True).first, apart)
+
+    expect(page.get_by_role("status")).to_contain_text(f"lesson #{waiting[0].id}: “{waiting[0].text}”")
+    assert machine.learnings.review() == waiting[1:]
+
+
+@pytest.mark.parametrize("apart", [0, 400])
+def test_two_clicks_on_forget_show_what_was_erased(page, machine, apart):
+    machine.memories.add("Keeps bees.", user_id="ann")
+    go(page, "Users")
+    press(page, "ann", "link")
+    press(page, "Forget", "link")
+    page.get_by_role("checkbox").check()
+
+    click_twice(page, page.get_by_role("button", name="Forget this user"), apart)
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("Forgot ann")
+    expect(page.locator("section", has_text="Removed")).to_contain_text("Memories1")
+
+
+def test_back_from_a_hit_returns_to_the_playgrounds_results(page, machine):
+    machine.learnings.add(RULE)
+    message = "refunding an order " + "très long " * 8000
+    recall(page, "ann", message)
+    press(page, RULE, "link")
+
+    page.go_back()
+
+    expect(page.locator("section", has_text="Recalled")).to_contain_text(RULE)
+    expect(page.get_by_label("Message")).to_have_value(message)
+
+
+def test_an_edit_that_another_tab_overtook_keeps_its_text_and_links_to_the_lesson(page, machine):
+    lesson = sample.save_in_a_run(machine, "ann", RULE)
+    go(page, "Review")
+    other = page.context.new_page()
+    other.goto(page.url)
+    press(page, "Edit", "link")
+    page.get_by_label("Text The rule").fill("Ann's card ends in 4417.")
+    press(other, "Approve")
+    expect(other.get_by_role("status")).to_contain_text("Approved")
+
+    press(page, "Save")
+
+    expect(page.get_by_label("Text The rule")).to_have_value("Ann's card ends in 4417.")
+    page.get_by_role("alert").get_by_role("link").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"Lesson #{lesson.id}")
+    assert [each.text for each in machine.learnings.list(status="all")] == [RULE]
+
+
+def test_a_failed_call_is_one_click_away_in_a_long_run(page, machine):
+    with machine.task(user_id="ann") as task:
+        for number in range(180):
+            task.tool("step", {"number": number}, error="the disk is full" if number == 150 else None)
+    go(page, "Traces")
+    page.get_by_role("link", name="Run").first.click()
+
+    press(page, "1 failed call", "link")
+
+    expect(page.get_by_text("the disk is full")).to_be_in_viewport()

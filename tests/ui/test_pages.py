@@ -8,21 +8,9 @@ from pydantic import BaseModel
 
 from lg_learning import LearningMode, StorageError, UserMemoryConfig, UserProfileConfig
 from tests.ui import sample
-from tests.ui.visitor import MARKUP, fill_with_markup
+from tests.ui.visitor import MARKUP, crawl, fill_with_markup
 
 RULE = "Check the currency of an order before refunding it."
-
-
-def crawl(visitor):
-    """Every page that links lead to."""
-    pages = {"/": visitor.get("/")}
-    waiting = pages["/"].all("a", "href")
-    while waiting:
-        address = waiting.pop()
-        if address not in pages and "/export" not in address:
-            pages[address] = visitor.follow(address)
-            waiting += pages[address].all("a", "href")
-    return pages
 
 
 def test_an_empty_store_has_every_page(visitor):
@@ -72,7 +60,6 @@ def test_paging_reaches_each_item_once_and_keeps_the_filter(machine, visitor):
     assert seen("/traces", thread="gates") == list(range(120))
     assert seen("/users") == list(range(120))
     assert seen("/user", id="ann", store="user_memory") == list(range(120))
-    assert "past the end" in visitor.get("/lessons", page="9" * 30).text
 
 
 @pytest.mark.parametrize(
@@ -122,7 +109,7 @@ def test_a_stale_review_page_does_not_undo_another_reviewers_decision(machine, v
 
     page = visitor.post("/review", {"reject": "selected", "selected": [approved.id, waiting.id, 999]})
 
-    assert "Rejected 1 item." in page.text
+    assert f"Rejected lesson #{waiting.id}" in page.text
     assert f"#{approved.id} no longer awaits review" in page.text
     assert visitor.post(f"/records/{approved.id}/reject").status == 400
     assert [each.text for each in machine.learnings.list()] == [RULE]
@@ -130,7 +117,7 @@ def test_a_stale_review_page_does_not_undo_another_reviewers_decision(machine, v
 
 def test_words_that_changed_since_the_page_was_loaded_are_not_approved(machine, visitor):
     loaded = sample.save_in_a_run(machine, "ann", "Send invoices to kim@post.fr.")
-    assert "May be personal: kim@post.fr" in visitor.get("/review").text
+    assert "May be personal kim@post.fr" in visitor.get("/review").text
     machine.learnings.update(loaded, "Send invoices to nobody.")
 
     page = visitor.post("/review", {"approve": loaded.id})
@@ -144,7 +131,7 @@ def test_approving_two_users_copies_together_shares_one_lesson(machine, visitor)
 
     page = visitor.post("/review", {"approve": "selected", "selected": ids})
 
-    assert "Approved 2 items." in page.text
+    assert "Approved 2 items" in page.text
     assert [(each.text, each.shared) for each in machine.learnings.list()] == [(RULE, True)]
 
 
@@ -240,7 +227,7 @@ def test_a_bad_score_is_refused(machine, visitor, score):
         ("/records/7", {}, 404, "There is no record 7."),
         (f"/records/{'9' * 30}", {}, 404, "Not Found"),
         ("/trace", {"id": "gone"}, 404, "There is no such trace."),
-        ("/user", {"id": "nobody"}, 200, "Nothing is stored about this user"),
+        ("/user", {"id": "nobody"}, 200, "Nothing is stored about the user “nobody”"),
         ("/user/export", {"id": "nobody"}, 404, "There is no data of user"),
         ("/lessons", {"status": "odd"}, 400, "status must be one of"),
     ],

@@ -1,6 +1,7 @@
 """Uses the dashboard through Flask's test client."""
 
 from html.parser import HTMLParser
+from urllib.parse import parse_qsl, urlsplit
 
 TOKEN = "the-token"
 MARKUP = '<script>alert(1)</script> "><img src=x> {braces} {{7*7}} [bold]rich[/bold] $a$'
@@ -17,13 +18,29 @@ class Document(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.elements.append((tag, dict(attributes)))
-        self.text += " " if tag == "td" else ""
+        self.text += " " if tag in ("td", "dd") else ""
 
     def handle_data(self, data):
         self.text += data if self.cdata_elem != "style" else ""
 
     def all(self, tag, attribute):
         return [values[attribute] for name, values in self.elements if name == tag and attribute in values]
+
+    def link(self, part):
+        return next(address for address in self.all("a", "href") if part in address)
+
+    def selected(self):
+        return [values["value"] for tag, values in self.elements if tag == "option" and "selected" in values]
+
+    def form(self, part):
+        """The address and the hidden fields of the posted form whose address holds `part`."""
+        forms = []
+        for tag, values in self.elements:
+            if tag == "form":
+                forms.append((values["action"] if values.get("method") else "", {}))
+            elif values.get("type") == "hidden":
+                forms[-1][1][values["name"]] = values["value"]
+        return next(form for form in forms if form[0] and part in form[0])
 
     @property
     def next(self):
@@ -49,6 +66,11 @@ class Visitor:
         query = {"token": TOKEN, **query}
         return self._read(self.client.post(path, query_string=query, data=form, follow_redirects=True))
 
+    def submit(self, page, typed=None, part=""):
+        """Send a form of a page that was loaded earlier, as its tab would."""
+        address, hidden = page.form(part)
+        return self._read(self.client.post(address, data=hidden | (typed or {}), follow_redirects=True))
+
     def pages(self, path, /, **query):
         page = self.get(path, **query)
         yield page
@@ -58,6 +80,22 @@ class Visitor:
     def _read(self, response):
         with response:
             return Document(response.text, response.status_code)
+
+
+def filters_in(address):
+    return {name: value for name, value in parse_qsl(urlsplit(address).query) if name in ("agent", "tenant")}
+
+
+def crawl(visitor, **query):
+    """Every page that links lead to, but for those that change or drop a filter."""
+    pages = {"/": visitor.get("/", **query)}
+    waiting = pages["/"].all("a", "href")
+    while waiting:
+        address = waiting.pop()
+        if address not in pages and "/export" not in address and filters_in(address) == query:
+            pages[address] = visitor.follow(address)
+            waiting += pages[address].all("a", "href")
+    return pages
 
 
 def fill_with_markup(machine):
