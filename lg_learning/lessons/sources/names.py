@@ -54,8 +54,8 @@ class WorkingNames(LessonSource):
     def write(self, parts: Sequence[Part], told: Sequence[Part]) -> Data | None:
         known = {part.key for part in told}
         # A spelling that enough users share takes the place of the name in lower case.
-        spelled = {part.key: Name(*part.data["name"]) for part in parts}
-        spelled |= {part.key: Name(*part.data["name"]) for part in parts if part.data["spelled"]}
+        spelled = {part.key: Name(*part.data["name"]) for part in (*parts, *told)}
+        spelled |= {part.key: Name(*part.data["name"]) for part in (*told, *parts) if part.data["spelled"]}
         new = [name for key, name in spelled.items() if key not in known]
         if not new:
             return None
