@@ -41,6 +41,8 @@ TURNS = "turn"
 LESSONS = "learned_knowledge"
 NAMES, EXAMPLES, WORKFLOWS = "working_names", "example", "workflow"
 """The origins of lessons from calls that worked. Such a lesson's key begins with its origin and a colon."""
+EXPERIENCE_KEYS = (f"{NAMES}:", f"{EXAMPLES}:", f"{WORKFLOWS}:")
+"""How those keys begin. Unlike the origin, this stays when the app edits or syncs the lesson."""
 PRIOR = 0.5
 """The confidence of a lesson that has no evidence."""
 

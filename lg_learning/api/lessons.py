@@ -1,9 +1,10 @@
 """`machine.learnings`: the calls of every store, the review queue, and the evidence for each lesson."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lg_learning.api import arguments
 from lg_learning.api.arguments import OMITTED, RecordId, Tenant, User, async_twin
@@ -26,6 +27,9 @@ from lg_learning.storage.evidence import SHOWN
 from lg_learning.stores.upsert import Change, Decide, Delete, Put, Revise
 from lg_learning.stores.writer import StoreWriter
 from lg_learning.types import ALL_TENANTS, LESSONS, PRIOR, LessonReport, Lift, Record, Trace
+
+if TYPE_CHECKING:
+    from lg_learning.io.lesson_sync import LessonDiff, LessonDump, LessonSync
 
 
 @dataclass(frozen=True, slots=True)
@@ -372,9 +376,85 @@ class Lessons(Collection):
         with self._db.read() as session:
             return self._weigh(session, [each for each in lessons if each.store == self.name])
 
+    def dump(
+        self, path: str | os.PathLike[str], *, tenant_id: Tenant = OMITTED, agent: str | None = None
+    ) -> "LessonDump":
+        """Write the shared lessons that are in use to a YAML file, with nothing of any user.
+
+        The same lessons always give the same bytes. The store is only read.
+
+        Args:
+            path: The file, which is replaced all at once.
+            tenant_id: Write only this tenant's own lessons. By default, every tenant's and those for all.
+            agent: The agent whose lessons to write, if not the machine's.
+
+        Returns:
+            How many were written, and those that were left out until someone approves them.
+
+        Raises:
+            InvalidInputError: If the file cannot be written. An earlier one then stays as it was.
+
+        Example:
+            >>> machine.learnings.dump("lessons.yaml").lessons
+            1
+        """
+        return self._files().dump(path, self._settings.scope(agent=agent).agent, self._tenant(tenant_id))
+
+    def diff(self, path: str | os.PathLike[str], *, tenant_id: Tenant = OMITTED) -> "LessonDiff":
+        """Compare the store with a file of lessons, and change nothing.
+
+        Args:
+            path: A file as `dump` writes it.
+            tenant_id: Refuse a file that is not for this tenant alone.
+
+        Returns:
+            What `sync` would do. It is false only if nothing differs.
+
+        Raises:
+            InvalidInputError: If the file is not valid. The message gives the line.
+
+        Example:
+            >>> _ = machine.learnings.dump("lessons.yaml")
+            >>> machine.learnings.diff("lessons.yaml")
+            Lessons of default: no differences; 1 unchanged.
+        """
+        return self._files().compare(path, self._tenant(tenant_id), apply=False)
+
+    def sync(self, path: str | os.PathLike[str], *, tenant_id: Tenant = OMITTED) -> "LessonDiff":
+        """Add, update and retire the lessons that a file manages, in one transaction.
+
+        The file says which agent and tenants it is for. Other lessons are left alone, and history and
+        evidence are kept. A lesson that was rejected, or retired for doing harm, stays out of use.
+
+        Args:
+            path: A file as `dump` writes it. An older version of it rolls back.
+            tenant_id: Refuse a file that is not for this tenant alone.
+
+        Returns:
+            What differed before the call.
+
+        Raises:
+            InvalidInputError: If the file is not valid. The message gives the line.
+
+        Example:
+            >>> _ = machine.learnings.dump("lessons.yaml")
+            >>> _ = machine.learnings.update(lesson.id, "Quote prices in euros.")
+            >>> [change.text for change in machine.learnings.sync("lessons.yaml").changes]
+            ['Quote prices with their currency.']
+        """
+        return self._files().compare(path, self._tenant(tenant_id), apply=True)
+
     aapprove = async_twin(approve)  # type: ignore[arg-type]  # mypy expects the base class signature.
     aretire = async_twin(retire)
     areview = async_twin(review)
+
+    def _files(self) -> "LessonSync":
+        from lg_learning.io.lesson_sync import LessonSync  # Loaded on first use, with PyYAML.
+
+        return LessonSync(self._db, self._lesson_service)
+
+    def _tenant(self, tenant_id: Tenant) -> str | None:
+        return ALL_TENANTS if tenant_id is OMITTED else self._scope(None, tenant_id, None).tenant_id
 
     def _weigh(self, session: Session, lessons: Sequence[Record]) -> Listing[LessonReport]:
         reports = Listing(lesson_reports(session, self._settings.project, lessons))

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from lg_learning.cli import browse, data, learn, operations
+from lg_learning.cli import browse, data, learn, lessons, operations
 from lg_learning.cli.output import note
 from lg_learning.errors import LearningError
 
@@ -66,6 +66,11 @@ _review = typer.Typer(callback=learn.review, invoke_without_command=True, **_PLA
 _review.command()(learn.approve)
 _review.command()(learn.reject)
 app.add_typer(_review, name="review")
+
+_lessons = typer.Typer(help="Keep shared lessons in a file, and ship them.", no_args_is_help=True, **_PLAIN)
+for _command in (lessons.dump, lessons.diff, lessons.sync):
+    _lessons.command()(_command)
+app.add_typer(_lessons, name="lessons")
 
 for _command in (
     *(browse.traces, browse.show, browse.search, browse.users, browse.report),

@@ -18,7 +18,7 @@ from lg_learning.storage.mining import Target
 from lg_learning.storage.queue import Job
 from lg_learning.stores.writer import StoreWriter
 from lg_learning.text.tokens import terms
-from lg_learning.types import EXAMPLES, LESSONS, NAMES, WORKFLOWS, Trace
+from lg_learning.types import EXPERIENCE_KEYS, LESSONS, Trace
 
 _POLICY_CHARS, _THREAD_CHARS, _CONTRAST_CHARS, _PLAYBOOK_CHARS = 40_000, 60_000, 12_000, 6_000
 _MAX_RUNS = 200
@@ -128,7 +128,7 @@ class Reflection:
         selection = self._recall_service.lessons(run.scope)
         called = {call.name for call in run.tool_calls}
         lessons = [*selection.shown, *selection.withheld]
-        rules = [each for each in lessons if each.origin not in (NAMES, EXAMPLES, WORKFLOWS)]
+        rules = [each for each in lessons if not each.key.startswith(EXPERIENCE_KEYS)]
         rules.sort(key=lambda each: each.data.get("tool") not in (None, *called))
         self._playbook.add(self._stores, rules[:100], "", _PLAYBOOK_CHARS)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lg_learning.config import FailureRule
 from lg_learning.lessons import error_text
-from lg_learning.lessons.sharing import failure_kind, id_under, topic_digest
+from lg_learning.lessons.sharing import failure_kind_in, id_under, topic_digest
 from lg_learning.retrieval.context import LessonSelection, lesson_line, line_of
 from lg_learning.tracing.failures import failure_in
 from lg_learning.tracing.messages import ToolResult, read_leniently, role_of
@@ -132,7 +132,8 @@ def _lessons_about(call: ToolCall, lessons: Iterable[Record], scope: Scope) -> l
     same_kind = [
         each
         for each in of_tool
-        if failure_kind(each) == id_under(topic_digest(scope, each.namespace, call.name), kind)
+        if failure_kind_in(each, scope.tenant_id)
+        == id_under(topic_digest(scope, each.namespace, call.name), kind)
     ]
     return same_kind or [each for each in of_tool if _quotes(each.text, message)]
 

@@ -6,7 +6,6 @@ An export is JSON Lines: a header, one line for each row, and a last line that c
 import gzip
 import io
 import os
-import tempfile
 from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -20,6 +19,7 @@ import orjson
 
 from lg_learning.config import Settings
 from lg_learning.errors import FormatVersionError, InvalidInputError, NotFoundError
+from lg_learning.io.files import replacing
 from lg_learning.runtime import clock
 from lg_learning.storage.archive import PAGE_ROWS, TABLE_NAMES, TableRow, exported_columns
 from lg_learning.storage.database import Database, Session
@@ -200,25 +200,9 @@ def _writing(target: Target) -> Iterator[Callable[[bytes], object]]:
         )
         stream.flush()
         return
-    path = Path(target).expanduser()
-    try:
-        if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
-            with path.open("wb") as file:
-                yield file.write
-            return
-        path = path.resolve()
-        descriptor, draft = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
-        try:
-            with open(descriptor, "wb") as file:  # noqa: PTH123
-                if path.suffix == ".gz":
-                    with gzip.GzipFile("", "wb", 3, file) as packed:
-                        yield packed.write
-                else:
-                    yield file.write
-                file.flush()
-                os.fsync(descriptor)
-            Path(draft).replace(path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
-    except OSError as error:
-        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
+    with replacing(target, mode=0o600) as file:
+        if Path(target).suffix == ".gz":
+            with gzip.GzipFile("", "wb", 3, file) as packed:
+                yield packed.write
+        else:
+            yield file.write

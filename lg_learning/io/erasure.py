@@ -24,7 +24,7 @@ _AGE = re.compile(r"(\d+(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?|y|years?)")
 _HOURS = {"h": 1, "d": 24, "w": 168, "y": 8760}
 _ALWAYS_OUT_OF_REACH = (
     "The app's own copies: LangGraph checkpoints, logs and tracing services.",
-    "Backups, exports and the files that were imported.",
+    "Backups, exports, files of lessons and the files that were imported.",
     "What other users have said about this one.",
 )
 

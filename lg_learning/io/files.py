@@ -1,4 +1,4 @@
-"""Opens a file and streams its JSON records: JSON Lines, the items of an array, or a single object."""
+"""Opens and replaces files, and streams JSON records: JSON Lines, the items of an array, or one object."""
 
 import gzip
 import io
@@ -11,9 +11,11 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
+from uuid import uuid4
 
 from lg_learning.errors import InvalidInputError
 
@@ -131,6 +133,29 @@ def _open(stack: ExitStack, source: Any, encoding: str | None) -> File:
     except LookupError as error:
         raise InvalidInputError(f"{encoding!r} is not the name of an encoding.") from error
     return File(text, raw, size)
+
+
+@contextmanager
+def replacing(target: str | os.PathLike[str], *, mode: int) -> Iterator[IO[bytes]]:
+    """A new file that takes the target's place if the block ends well. The umask applies to `mode`."""
+    path = Path(target).expanduser()
+    try:
+        if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
+            with path.open("wb") as file:
+                yield file
+            return
+        path = path.resolve()
+        draft = path.with_name(f".{path.name}.{uuid4().hex[:8]}")
+        try:
+            with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def json_records(file: File) -> Records:

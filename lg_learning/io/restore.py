@@ -18,6 +18,7 @@ from lg_learning.runtime import clock
 from lg_learning.storage.archive import RecordHeader, TableRow, to_stored
 from lg_learning.storage.database import Database, Session
 from lg_learning.storage.injections import InjectedLine, is_intact
+from lg_learning.storage.lessons import FROM_FILE
 from lg_learning.storage.partitions import partition_of
 from lg_learning.storage.records import packed_terms
 from lg_learning.stores.definitions import Store
@@ -255,7 +256,8 @@ def _copy_of(record: RecordHeader, candidates: list[RecordHeader]) -> RecordHead
         for each in candidates
         if each.tenant_id == record.tenant_id or ALL_TENANTS in (each.tenant_id, record.tenant_id)
     ]
-    same_key = next((each for each in candidates if each.key == record.key), None)
+    key = record.key.partition(FROM_FILE)[0]  # A sync adds this suffix in place.
+    same_key = next((each for each in candidates if each.key.partition(FROM_FILE)[0] == key), None)
     return same_key or next((each for each in candidates if "deleted" in (each.status, record.status)), None)
 
 

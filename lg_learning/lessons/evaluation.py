@@ -248,8 +248,10 @@ class SchemaWatcher:
             for_all = changed & {tool for tool, _ in new - tx.tool_schemas.seen_in_any_tenant(scope)}
             for lesson in tx.lessons.for_agent(scope, standing=1, status=("active", "retired")):
                 retired_by_hand = lesson.status == "retired" and "retired_by" not in lesson.meta
+                left_its_file = lesson.status == "retired" and lesson.meta.get("files") == []
                 tools = for_all if lesson.tenant_id == ALL_TENANTS else changed
-                if lesson.data.get("tool") in tools and not (retired_by_hand or lesson.superseded_by):
+                stays_out = retired_by_hand or left_its_file or lesson.superseded_by
+                if lesson.data.get("tool") in tools and not stays_out:
                     put_on_trial(tx, lesson, "schema changed")
         tx.tool_schemas.add(trace.scope, new)
         return True

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, MutableMapping, Seque
 from dataclasses import dataclass
 
 from lg_learning.lessons import error_text, evaluation
-from lg_learning.lessons.sharing import current_lesson, failure_kind, unit_of
+from lg_learning.lessons.sharing import current_lesson, failure_kind_in, unit_of
 from lg_learning.lessons.statistics import Tally
 from lg_learning.storage.database import Session
 from lg_learning.storage.evidence import (
@@ -212,7 +212,7 @@ class EvidenceWriter:
         earlier = self._tx.traces.earlier_with_tool(
             run, _tool(lesson), served_by=lesson, among_last=_BASELINE_SEARCH, limit=_BASELINE_RUNS
         )
-        kind = failure_kind(lesson) or ""
+        kind = failure_kind_in(lesson, run.tenant_id) or ""
         failed = self._tx.observations.traces_with(kind, [trace.id for trace in earlier])
         for trace in earlier:
             outcome = _tool_outcome(lesson, trace, [kind] if trace.id in failed else [])
@@ -316,7 +316,7 @@ def _tool_outcome(lesson: Record, trace: Trace, failures: Collection[str]) -> fl
     answered = _answered(lesson, trace)
     if not answered:
         return None
-    kind = failure_kind(lesson)
+    kind = failure_kind_in(lesson, trace.tenant_id)
     return float(kind not in failures if kind else all(call.error is None for call in answered))
 
 

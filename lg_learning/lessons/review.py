@@ -13,6 +13,7 @@ from lg_learning.storage.review import Waiting
 from lg_learning.stores import upsert
 from lg_learning.stores.definitions import Data, LearningMode
 from lg_learning.stores.upsert import Decide, Revise
+from lg_learning.text.values import digest
 from lg_learning.types import ALL_TENANTS, LESSONS, Record, ReviewNotes, scope_of
 
 _REASONS: dict[Material, str] = {
@@ -63,7 +64,7 @@ class Reviewer:
         if "text" in edits and from_source(lesson):
             edits.setdefault("title", None)  # A source's title repeats the words that were just replaced.
         if lesson.shared and (lesson.tenant_id == ALL_TENANTS or not all_tenants):
-            return self._activate(tx, lesson, edits)
+            return _note_approval(tx, self._activate(tx, lesson, edits))
         shared = self._store.share(
             tx,
             lesson,
@@ -74,7 +75,7 @@ class Reviewer:
             all_tenants=all_tenants,
         ).record
         self._votes.rewrite_private(tx, shared, told_by(shared))
-        return shared
+        return _note_approval(tx, shared)
 
     def reject_copies(self, tx: Session, lesson: Record) -> None:
         """Reject the other users' copies of a lesson that has just been rejected."""
@@ -125,3 +126,9 @@ class Reviewer:
         if lesson.user_id is None:
             return "Only runs with no user_id have taught it."
         return f"Fewer than {max(filter(None, needed))} users have taught it."
+
+
+def _note_approval(tx: Session, lesson: Record) -> Record:
+    if lesson.origin == "app" or sharing.is_approved(lesson):
+        return lesson
+    return tx.records.change(lesson, meta={**lesson.meta, "approved": digest(lesson.text)})

@@ -56,11 +56,11 @@ class LessonService:
         self.lesson_store = LessonStore(settings, writer)
         self.written = WrittenLessons(self.lesson_store, db, recall_service)
         self.prepare, self.teach = self.written.prepare, self.written.teach
-        self._votes = VoteCounter(self.lesson_store, SOURCES)
+        self.votes = VoteCounter(self.lesson_store, SOURCES)
         if self._enabled:
             writer.on_turns_deleted = self._erase_examples
             writer.on_fact_withdrawn = self._erase_echoes
-        self.reviewer = Reviewer(self.lesson_store, self._votes, self.written)
+        self.reviewer = Reviewer(self.lesson_store, self.votes, self.written)
         self._schemas = SchemaWatcher(self.lesson_store)
         # Used only inside `Database.write`, which runs one at a time.
         self._lesson_tools: FIFOCache[int, str | None] = FIFOCache(_MAX_CACHED_LESSONS)
@@ -79,7 +79,7 @@ class LessonService:
         if not self._enabled:
             return {}
         with self._db.read() as session:
-            return {trace.id: self._votes.propose(session, trace) for trace in traces}
+            return {trace.id: self.votes.propose(session, trace) for trace in traces}
 
     def learn(
         self, tx: Session, traces: Sequence[Trace], scores: Scores, proposals: Mapping[str, RunProposals]
@@ -98,7 +98,7 @@ class LessonService:
         if self._enabled:
             self._schemas.check(tx, traces)
             # Lessons first, so that the evidence is entered for records that no longer change.
-            kinds = {trace.id: self._votes.record(tx, trace, proposals[trace.id]) for trace in new}
+            kinds = {trace.id: self.votes.record(tx, trace, proposals[trace.id]) for trace in new}
             for trace in (each for each in new if each.tool_calls):
                 writer.add_tool_calls(trace, kinds[trace.id], self._lesson_tools)
         for trace in traces:
@@ -164,8 +164,8 @@ class LessonService:
         tx.lessons.erase(to_erase)
         tx.tool_counts.remove_owner(project, owner)
         if self._enabled:
-            self._votes.withdraw(tx, project=project, owner=owner)
-            self._votes.erase_examples(tx, examples)
+            self.votes.withdraw(tx, project=project, owner=owner)
+            self.votes.erase_examples(tx, examples)
         else:
             tx.votes.remove(project=project, owner=owner)
         evaluation.reassess(tx, project, affected - to_erase)
@@ -175,21 +175,21 @@ class LessonService:
         """Erase the examples that may quote these deleted turns: their runs', and those of nearby runs."""
         runs = tx.traces.by_ids([id for turn in turns for id in turn.traces], limit=len(turns))
         nearby = {each.id for run in runs for each in tx.traces.around(run)}
-        self._votes.erase_examples(tx, tx.observations.of_runs(nearby, [EXAMPLES]))
+        self.votes.erase_examples(tx, tx.observations.of_runs(nearby, [EXAMPLES]))
 
     def _erase_echoes(self, tx: Session, scope: Scope, is_echo: Callable[[str], bool]) -> None:
         """Erase a user's examples that repeat a fact which has been corrected or deleted."""
         taught = tx.observations.find(project=scope.project, owner=scope.owner or "", origin=EXAMPLES)
         lessons = {lineage: current_lesson(tx, lineage) for lineage in {each.lesson for each in taught}}
         stale = {lineage for lineage, lesson in lessons.items() if lesson and is_echo(lesson.text)}
-        self._votes.erase_examples(tx, [each for each in taught if each.lesson in stale])
+        self.votes.erase_examples(tx, [each for each in taught if each.lesson in stale])
 
     def _withdraw_if_poor(self, tx: Session, traces: Iterable[Trace]) -> None:
         """Take back the examples and workflows of the runs whose score, or whose thread's, is poor."""
         taught = tx.observations.of_runs([trace.id for trace in traces], (EXAMPLES, WORKFLOWS))
         scores = {each.trace_id: tx.evidence.entries(each.trace_id).get(AGENT) for each in taught}
         if self._enabled:
-            self._votes.withdraw_runs(
+            self.votes.withdraw_runs(
                 tx, [id for id, score in scores.items() if score and score.outcome < POOR_SCORE]
             )
 
@@ -202,7 +202,7 @@ class LessonService:
         """Drop the tool counts and examples of traces that have been deleted. Their evidence stays."""
         if self._enabled:
             gone = tx.observations.without_trace(project=self._settings.project, origin=EXAMPLES)
-            self._votes.erase_examples(tx, gone)
+            self.votes.erase_examples(tx, gone)
         tx.tool_counts.remove_orphans(self._settings.project)
 
     def recount(self, tx: Session, project: str | None = None) -> None:

@@ -91,6 +91,21 @@ def written_material(origin: Origin) -> Material:
     return _MATERIAL_BY_ORIGIN.get(origin, "saved")
 
 
+def is_shared_by_votes(material: Material) -> bool:
+    """Whether enough users' votes share this material, even if they do not trust each other."""
+    return material in _USERS_NEEDED
+
+
+def is_approved(lesson: Record) -> bool:
+    """Whether a reviewer approved the words that the lesson has now."""
+    return lesson.meta.get("approved") == digest(lesson.text)
+
+
+def is_managed(lesson: Record) -> bool:
+    """Whether a synced file holds the lesson. Runs then never change its words."""
+    return bool(lesson.meta.get("files"))
+
+
 def addresses_the_reader(words: str) -> bool:
     """Whether an error speaks of "you". Told to another user, it would be a claim about that user."""
     return bool(_SECOND_PERSON.search(words))
@@ -112,7 +127,9 @@ def told_by(*lessons: Record) -> set[str]:
 
 def public_meta(meta: dict[str, Any]) -> dict[str, Any]:
     """What a shared lesson keeps of a private one's bookkeeping."""
-    return {name: value for name, value in meta.items() if name in ("unknown_tool", "told", "rules")}
+    return {
+        name: value for name, value in meta.items() if name in ("unknown_tool", "told", "rules", "source")
+    }
 
 
 def unit_of(trace: Trace) -> str:
@@ -166,6 +183,12 @@ def topic_digest(scope: Scope, namespace: str | None, *topic: str) -> str:
 def failure_kind(lesson: Record) -> str | None:
     """The kind of tool failure that a lesson is about, if any."""
     return lesson.key.split(":")[1] if lesson.key.startswith("failure:") else None
+
+
+def failure_kind_in(lesson: Record, tenant_id: str | None) -> str | None:
+    """As `failure_kind`, but as a tenant's runs know it. A lesson for all tenants may be from another."""
+    kind = failure_kind(lesson)
+    return kind and kind.partition("@")[0] + tenant_mark(tenant_id)
 
 
 def with_confidence(tx: Session, applied: Applied) -> Applied:
@@ -234,6 +257,8 @@ class LessonStore:
         refined = tx.records.by_key(partition, LESSONS, lead.meta.get("refines") or "")
         # A source's lesson gets a key of its own, so that no later vote can change these words.
         key = f"{source_key(lead)}{SUFFIX}{digest(data['text'])}" if from_source(lead) else None
+        if refined and is_managed(refined[0]) and not approved:
+            return Applied(lead, "known")
         if refined:
             given = {name: value for name, value in data.items() if value}
             applied = self.writer.apply(tx, Revise(id=refined[0].id, data=given, origin=origin))

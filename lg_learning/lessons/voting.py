@@ -4,7 +4,8 @@ One lesson key has up to four kinds of record. Each holds only the parts that th
 those that a reviewer approved, the shared one, the one for runs with no user, and each user's own. The
 first and third add a suffix to the key.
 A record lists its parts in `meta["told"]`, as ids with their materials. For those that exclude others,
-`meta["rules"]` has digests of the part's key and of the keys that it excludes.
+`meta["rules"]` has digests of the part's key and of the keys that it excludes. `meta["source"]` has what
+its key is made from: the source's name, and the proposal's topic and key.
 """
 
 from collections import defaultdict
@@ -118,8 +119,7 @@ class VoteCounter:
             for record in self._wider_lessons(tx, lesson, anonymous=True):
                 parts = self._parts_of(tx, lesson, record)
                 lost = told_by(record) - {part.id for part in parts}
-                # One tenant's runs do not change what a reviewer has put before all. Only erasure does.
-                if lost & erased if record.tenant_id == ALL_TENANTS else lost:
+                if lost & erased if _is_fixed(record) else lost:
                     in_place = erasing or not self._is_rewritable(lesson, record)
                     self._rewrite(tx, lesson, record, parts, told, None, erasing=in_place)
                 told += parts
@@ -133,14 +133,39 @@ class VoteCounter:
         if (vote := next(found, None)) and (source := self._sources.get(vote.topic.partition(":")[0])):
             self._hand_over(tx, _Lesson(source, vote.topic, key), shared, parts)
 
+    def give_way_to(self, tx: Session, synced: Record) -> None:
+        """Take the parts that a lesson from a file tells out of the lessons that were learned here."""
+        parts = told_by(synced)
+        topics = tx.votes.topics(source_key(synced), in_any_tenant=synced.tenant_id == ALL_TENANTS)
+        for key, topic in topics.items():
+            lesson = _Lesson(self._sources[topic.partition(":")[0]], topic, key)
+            told: list[Part] = []
+            for record in self._wider_lessons(tx, lesson, anonymous=False):
+                own = self._parts_of(tx, lesson, record)
+                if record.key == key and told_by(record) & parts:
+                    self._rewrite(tx, lesson, record, own, told, synced)
+                told += own
+            self._hand_over(tx, lesson, synced, parts)
+
+    def written_from(self, session: Session, record: Record, parts: Collection[str]) -> Data | None:
+        """What a source's lesson would say with only these of its parts."""
+        lesson = _Lesson(self._sources[record.meta["source"][0]], "", source_key(record))
+        kept = [part for part in self._parts_of(session, lesson, record) if part.id in parts]
+        return lesson.source.write(kept, []) if kept else None
+
+    def key_of(self, scope: Scope, source: str, topic: str, key: str, *, is_override: bool = False) -> str:
+        """The key of the records that a source's proposal leads to in a scope."""
+        kind = id_under(self._topic_id(self._sources[source], scope, topic).partition(":")[2], key)
+        return f"override:{id_under(kind, 'override')}" if is_override else _key(self._sources[source], kind)
+
     def _view(self, session: Session, trace: Trace) -> RunView:
         return RunView(session, trace, self._own_tools, self._store.store.namespace)
 
-    def _topic_id(self, source: LessonSource, trace: Trace, topic: str) -> str:
+    def _topic_id(self, source: LessonSource, scope: Scope, topic: str) -> str:
         """A source's name, and a digest of its topic among the agents that share lessons with this run's."""
         # The stored ids of tool failures do not include their source's name.
         name = () if source.name == "tool_failure" else (source.name,)
-        return f"{source.name}:{sharing.topic_digest(trace.scope, self._store.store.namespace, topic, *name)}"
+        return f"{source.name}:{sharing.topic_digest(scope, self._store.store.namespace, topic, *name)}"
 
     def _revisit_earlier_runs(self, tx: Session, trace: Trace) -> None:
         worked = {call.name for call in trace.tool_calls if call.error is None}
@@ -148,7 +173,7 @@ class VoteCounter:
             return
         waiting = tx.observations.waiting_in(unit_of(trace))
         for source in self._sources.values() if waiting else ():
-            topics = {self._topic_id(source, trace, tool).partition(":")[2] for tool in worked}
+            topics = {self._topic_id(source, trace.scope, tool).partition(":")[2] for tool in worked}
             retried = [each for each in waiting if each.source in topics]
             for earlier in tx.traces.around(trace) if retried else ():
                 before = [each for each in retried if each.trace_id == earlier.id]
@@ -163,12 +188,15 @@ class VoteCounter:
         """Apply what one source found in a run, and return the kinds of the lessons that it proposed."""
         merged: dict[_Lesson, LessonProposal] = {}
         for proposal in (each for each in found if isinstance(each, LessonProposal)):
-            topic = self._topic_id(source, trace, proposal.topic)
-            kind = id_under(topic.partition(":")[2], proposal.key)
+            topic = self._topic_id(source, trace.scope, proposal.topic)
+            about = [source.name, proposal.topic, proposal.key]
+            proposal = replace(proposal, meta={**proposal.meta, "source": about})
             parts = _classified(proposal.parts)
-            groups = {_key(source, kind): [each for each in parts if each.material != "override"]}
+            groups = {
+                self.key_of(trace.scope, *about): [each for each in parts if each.material != "override"]
+            }
             if overrides := [each for each in parts if each.material == "override"]:
-                groups[f"override:{id_under(kind, 'override')}"] = overrides
+                groups[self.key_of(trace.scope, *about, is_override=True)] = overrides
             for key, group in groups.items():
                 lesson = _Lesson(source, topic, key)
                 earlier = merged.get(lesson, replace(proposal, parts=[], awaits_retry=False))
@@ -196,7 +224,7 @@ class VoteCounter:
         if withdrawal.trace_id:
             self.withdraw_runs(tx, [withdrawal.trace_id])
             return
-        subject = id_under(self._topic_id(source, trace, withdrawal.topic), withdrawal.key)
+        subject = id_under(self._topic_id(source, trace.scope, withdrawal.topic), withdrawal.key)
         if parts := [each for each in tx.votes.parts_about(subject) if each not in spared]:
             whose = {} if self._policy.counts(trace.scope) else {"anonymous": 1}
             self.withdraw(
@@ -436,7 +464,7 @@ class VoteCounter:
 
     def _is_rewritable(self, lesson: _Lesson, record: Record) -> bool:
         """Whether new votes may change a record: it is in the source's words, and nobody has ruled on it."""
-        if record.tenant_id == ALL_TENANTS:
+        if _is_fixed(record):
             return False
         approved = record.status == "active" and self._store.store.mode == LearningMode.PROPOSE
         return record.origin == lesson.source.name and record.status not in BLOCKED and not approved
@@ -444,6 +472,9 @@ class VoteCounter:
     def _wider_lessons(self, tx: Session, lesson: _Lesson, *, anonymous: bool) -> list[Record]:
         """The records of a lesson that serve a run besides its owner's own."""
         found = tx.lessons.wider_than_one_owner(lesson.key)
+        plain, in_a_tenant, _ = lesson.key.partition("@")
+        if in_a_tenant:
+            found = [*tx.lessons.synced_for_all_tenants(plain), *found]
         return sorted((each for each in found if each.shared or anonymous), key=lambda each: not each.shared)
 
     def _crowd_lesson(self, tx: Session, lesson: _Lesson) -> Record | None:
@@ -461,6 +492,11 @@ class VoteCounter:
         return [
             vote for each in (False, True) for vote in tx.votes.of_part(key, part, anonymous=each, limit=1)
         ]
+
+
+def _is_fixed(record: Record) -> bool:
+    """Runs do not change what a reviewer has put before all tenants, or a file holds. Only erasure does."""
+    return record.tenant_id == ALL_TENANTS or sharing.is_managed(record)
 
 
 def _key(source: LessonSource, kind: str) -> str:

@@ -457,17 +457,21 @@ def best_first(
 
 
 def contradicted(lessons: Sequence[Record]) -> set[int]:
-    """The ids of the lessons for all tenants that hold a rule whose opposite works in this tenant.
+    """The ids of the lessons, for all tenants or from a file, that hold a rule whose opposite works here.
 
-    A tenant's runs withdraw its own contradicted rules, but may not change what other tenants are told.
+    A tenant's runs withdraw its own contradicted rules, but may not change these lessons.
     """
+
+    def breadth(lesson: Record) -> int:
+        return 2 if lesson.tenant_id == ALL_TENANTS else bool(lesson.meta.get("files"))
+
     with_rules = [lesson for lesson in lessons if lesson.meta.get("rules")]
     return {
         general.id
         for general in with_rules
-        if general.tenant_id == ALL_TENANTS
+        if breadth(general)
         for local in with_rules
-        if local.tenant_id != ALL_TENANTS and local.data.get("tool") == general.data.get("tool")
+        if breadth(local) < breadth(general) and local.data.get("tool") == general.data.get("tool")
         for part, (key, *_) in general.meta["rules"].items()
         for other, (_, *excluded) in local.meta["rules"].items()
         if other != part and key in excluded

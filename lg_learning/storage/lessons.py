@@ -24,10 +24,12 @@ from lg_learning.storage.evidence import EvidenceRepository
 from lg_learning.storage.partitions import PartitionRepository, partition_of
 from lg_learning.storage.records import COLUMNS, LINEAGE, RecordFilter, RecordRepository, from_row
 from lg_learning.storage.tables import IS_LESSON, observations, records, tool_schemas, traces
-from lg_learning.types import LESSONS, Record, Scope, tenant_mark
+from lg_learning.types import ALL_TENANTS, LESSONS, Record, Scope, tenant_mark
 
 SUFFIX = ":via"
 """Starts a suffix to a source's key. Its letters keep such keys together in any collation."""
+FROM_FILE = f"{SUFFIX}file"
+"""Starts the suffix of a source's lesson that was synced from a file."""
 _MAX_SAMPLE = 400
 _MAX_REJECTED = 10
 
@@ -83,6 +85,22 @@ class LessonRepository(Repository):
         """The current lessons whose keys add a suffix to a source's key, and then the shared one with it."""
         suffixed = self._sql.fast(_SUFFIXED, {"first": key + SUFFIX, "last": f"{key}{SUFFIX}z"})
         return [*map(from_row, (*sorted(suffixed), *self._sql.fast(_SHARED, {"key": key})))]
+
+    def synced_for_all_tenants(self, key: str) -> list[Record]:
+        """The current lessons that a file gave to all tenants, for a source's key with no tenant's mark."""
+        rows = self._sql.fast(_SUFFIXED, {"first": key + FROM_FILE, "last": f"{key}{FROM_FILE}z"})
+        found = map(from_row, sorted(rows))
+        return [each for each in found if (each.tenant_id, each.origin) == (ALL_TENANTS, "app")]
+
+    def shared(self, scope: Scope) -> list[Record]:
+        """The current shared lessons of an agent or namespace, in a tenant or with `ALL_TENANTS` in each."""
+        whose: RecordFilter = {"project": scope.project, "namespace": scope.namespace}
+        if not scope.namespace:
+            whose["agent"] = scope.agent
+        if scope.tenant_id != ALL_TENANTS:
+            whose["tenant_id"] = scope.tenant_id
+        query = _CURRENT.where(*matching(records, {**whose, "owner": None, "superseded_by": None}))
+        return [*map(from_row, self._sql.run(query))]
 
     def private(self, key: str, owners: Collection[str]) -> list[Record]:
         """These owners' current lessons with a source's key."""

@@ -94,6 +94,14 @@ class VoteRepository(Repository):
             found.append(part)
         return found[1:]
 
+    def topics(self, lesson_key: str, *, in_any_tenant: bool) -> dict[str, str]:
+        """The topic of a lesson that has votes, by its key, and perhaps of the same lesson in each tenant."""
+        where = votes.c.lesson_key == lesson_key
+        if in_any_tenant:  # A range, so that the index is used. A tenant's mark is a digest.
+            where |= votes.c.lesson_key.between(f"{lesson_key}@0", f"{lesson_key}@z")
+        query = select(votes.c.lesson_key, votes.c.topic).where(where).distinct()
+        return {row.lesson_key: row.topic for row in self._sql.run(query)}
+
     def owners(self, lesson_key: str, parts: Collection[str]) -> set[str]:
         """Everyone who has voted for one of these parts."""
         where = matching(votes, {"lesson_key": lesson_key, "part": parts})

@@ -61,11 +61,11 @@ class StoreWriter:
 
     def partition(self, store: Store, scope: Scope, reach: Visibility | None = None) -> str:
         """The id of the partition that the scope's writes to this store go to."""
-        return partitions.partition_of(self._empty_record(store, scope, reach))
+        return partitions.partition_of(self.empty_record(store, scope, reach))
 
     def named(self, session: Session, store: Store, scope: Scope, data: Data) -> Record | None:
         """The active record of a keyed store that these key fields name."""
-        probe = self._empty_record(store, scope, None)
+        probe = self.empty_record(store, scope, None)
         probe.data = self.checked(store, data, required=store.required)
         probe.key = upsert.natural_key(store, probe)
         return upsert.find_named(session, store, probe)
@@ -117,7 +117,7 @@ class StoreWriter:
             case Decide():
                 return self._decide(tx, store, record, change)
 
-    def _empty_record(self, store: Store, scope: Scope, reach: Visibility | None) -> Record:
+    def empty_record(self, store: Store, scope: Scope, reach: Visibility | None) -> Record:
         """An empty record with the ids that a write to this store in this scope gets."""
         reach = reach or _VISIBILITY[store.scope]
         if store.personal and scope.user_id is None:
@@ -158,7 +158,7 @@ class StoreWriter:
             raise InvalidInputError(f"There is nothing to save: the {kind(store.name).lower()} is empty.")
         if store.key is None:  # A patch is validated after it is merged into its record.
             data = store.validator.together(data, data)
-        draft = _set_provenance(self._empty_record(store, put.scope, put.reach), put)
+        draft = _set_provenance(self.empty_record(store, put.scope, put.reach), put)
         draft.until, draft.meta = put.until, dict(put.meta)
         upsert.fill(store, draft, data)
         draft.key = put.key or upsert.natural_key(store, draft)

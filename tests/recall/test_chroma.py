@@ -61,6 +61,17 @@ def collections(machine):
     ]
 
 
+def test_synced_lessons_are_found_through_chroma_and_leave_it_when_removed(taught, answered, tmp_path):
+    machine, path = taught(), tmp_path / "lessons.yaml"
+    for text in ("Lesson on parcels", "Lesson on refunds"):
+        path.write_text(f"agent: default\ntenant: '*'\nlessons:\n- text: {text}\nformat: 1\n")
+        machine.learnings.sync(path)
+        machine.flush()
+        assert machine.as_retriever().invoke(text)[0].page_content == text
+    assert answered == [True, True]
+    assert collections(machine)[0].count() == 4
+
+
 @embedded
 def test_chroma_holds_ids_vectors_and_owners_but_no_text(taught, storage, answered):
     machine = taught()

@@ -18,6 +18,7 @@ _HOMES = {
     "migrations": "storage.migrations",
     "connection_with_timeout": "storage.psycopg_internals:connection_with_timeout",
     "declared_validators": "stores.validation:declared_validators",
+    "upsert": "stores.upsert",
     "Put": "stores.upsert:Put",
     "Revise": "stores.upsert:Revise",
     "ENTITY_MEMORY": "stores.definitions:ENTITY_MEMORY",

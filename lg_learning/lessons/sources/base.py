@@ -106,7 +106,7 @@ class LessonProposal:
 
     Attributes:
         topic: A group of related lessons, usually a tool's name.
-        key: Which lesson of the topic this is. Only a digest of it is stored.
+        key: Which lesson of the topic this is. A file of lessons shows it, so it holds nothing of a user.
         parts: What the run taught. Overrides among them become a pending lesson of their own.
         awaits_retry: Propose for this run again when a later run of its thread calls the tool named by
             `topic` with success. Its votes are then replaced by the new ones.

@@ -24,10 +24,8 @@ from lg_learning.stores.upsert import Applied, Confirm, Revise
 from lg_learning.text import values
 from lg_learning.text.tokens import describe, term_hash, terms
 from lg_learning.types import (
-    EXAMPLES,
-    NAMES,
+    EXPERIENCE_KEYS,
     USER_PREFIX,
-    WORKFLOWS,
     Origin,
     Record,
     Scope,
@@ -44,7 +42,6 @@ _SWAP_PENALTY = 0.18
 _CANDIDATES = 24
 _LIVE = ("active", "pending", *BLOCKED)
 _NEAR, _NEAREST = 0.3, 8
-_EXPERIENCE = (NAMES, EXAMPLES, WORKFLOWS)
 _PLAYBOOK = 20
 """The most lessons from reflection that one user has, and the most that votes share with a tenant."""
 _NEGATION = re.compile(r"\b(?:not|never|no|avoid|stop|skip|cannot)\b|n['’]t\b", re.I)
@@ -151,12 +148,12 @@ def _candidates(session: Session, lesson_store: LessonStore, text: str, scope: S
     for id, status, held in session.lessons.terms_for_agent(lesson_store.in_namespace(scope), _LIVE):
         ranked[status in BLOCKED].append((len(wanted.intersection(held)) / (len(wanted) + len(held) + 1), id))
     ids = [id for group in ranked.values() for _, id in nlargest(_CANDIDATES, group)]
-    return [each for each in session.records.find(id=ids) if each.origin not in _EXPERIENCE]
+    return [each for each in session.records.find(id=ids) if not each.key.startswith(EXPERIENCE_KEYS)]
 
 
 def _compare(data: Data, others: Sequence[Record], recall_service: RecallService | None) -> dict[int, float]:
     tool = data.get("tool")
-    others = [each for each in others if each.origin not in _EXPERIENCE]
+    others = [each for each in others if not each.key.startswith(EXPERIENCE_KEYS)]
     others = [each for each in others if not tool or each.data.get("tool") in (None, tool)]
     scores = similarities(data["text"], [each.data["text"] for each in others], recall_service)
     return {each.lineage: score for each, score in zip(others, scores, strict=True) if score >= DOUBTFUL}
@@ -273,6 +270,7 @@ class WrittenLessons:
         if not newest.shared:
             whose["owner"] = scope.owner or ""
         found = [each for each in tx.lessons.for_agent(agents, **whose) if each.origin == "reflection"]
+        found = [each for each in found if not sharing.is_managed(each)]
         proposed = self._lesson_store.store.mode == LearningMode.PROPOSE
         playbook = [] if proposed else [e for e in found if not newest.shared or e.meta.get("by_votes")]
         playbook.sort(key=lambda each: (each.id == newest.id, confidence_of(each), len(each.traces), each.id))
