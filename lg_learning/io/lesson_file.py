@@ -131,6 +131,7 @@ class LessonFileReader:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = path
         self._lines: dict[Place, int] = {(): 1}
+        self._text: list[str] = []
 
     def read(self) -> LessonFile:
         """The file's content, with each entry's tenant filled in."""
@@ -188,6 +189,7 @@ class LessonFileReader:
             raise self._on_line(line, "A merge conflict has not been resolved.")
         loader: Any = yaml.CSafeLoader(content)
         try:
+            self._text = yaml.reader.Reader(content).buffer.splitlines()
             loader.get_event()  # The stream's start.
             if isinstance(loader.get_event(), yaml.StreamEndEvent):
                 return None
@@ -215,6 +217,8 @@ class LessonFileReader:
             limit = f"A file may hold {MAX_VALUES:,} values, {MAX_DEPTH} levels deep."
             raise self._on_line(line, limit, LimitError)
         if isinstance(event, yaml.ScalarEvent):
+            if self._is_cut_by_comment(event):
+                raise self._on_line(line, f"YAML reads what follows ` #` as a comment. {_QUOTE_IT}")
             node = yaml.ScalarNode(loader.resolve(yaml.ScalarNode, event.value, event.implicit), event.value)
             try:
                 return loader.yaml_constructors[node.tag](loader, node)
@@ -227,6 +231,14 @@ class LessonFileReader:
             found[name] = self._value(loader, (*place, name))
         loader.get_event()
         return [*found.values()] if is_list else found
+
+    def _is_cut_by_comment(self, event: Any) -> bool:
+        """Whether unquoted text runs on into a `#`, as in `Post in #alerts` or `Use the # sign`."""
+        if event.style or not event.value:
+            return False
+        rest = self._text[event.end_mark.line][event.end_mark.column :]
+        is_unfinished = " " in event.value and event.value[-1].isalnum()
+        return bool(re.match(r" #\S", rest)) or (is_unfinished and rest.startswith(" # "))
 
     def _name(self, loader: Any, place: Place) -> str:
         event = loader.get_event()

@@ -33,6 +33,7 @@ def file(machine, tmp_path):
 def test_it_reads_the_same_however_an_editor_saved_it(machine, file):
     texts = [GOOD, GOOD.rstrip(), f"---\n{GOOD}...\n", f"\n# Ours\n{GOOD}\n\n"]
     texts += [GOOD.replace("\n", end) for end in ("\r\n", "\r", "  \n", " \t\r\n")]
+    texts.append(GOOD.replace("好.", "好. # Why").replace("tone", "tone # Ours"))
     texts.append(GOOD.replace("ä", "a\u0308"))
     for text in texts:
         marked = (f"\ufeff{text}".encode(name) for name in ("utf-8", "utf-16-le", "utf-16-be"))
@@ -48,6 +49,8 @@ def test_a_bad_file_gives_its_line_and_changes_nothing(machine, file):
         (text, "text: Note: be brief", 5, "not YAML"),
         (text, 'text: "Be brief', 5, "not YAML"),
         (f"  {text}", f"\t{text}", 4, "not YAML"),
+        (text, "text: Post it in #alerts", 5, "as a comment"),
+        (text, "text: Start ids with the # sign", 5, "as a comment"),
         (text, "text: no", 5, "`text`: It must be text"),
         (text, "text: 42", 5, "`text`: It must be text"),
         (text, "text: 2024-01-01", 5, "`text`: It must be text"),
