@@ -1,7 +1,8 @@
 """The agent, the learner and the audit that the production scripts share.
 
 Both models are scripted and the embedder is the test one, so these scripts measure plumbing, not quality.
-Each run names a pet that only its user has, so that a lost, repeated or leaked fact shows.
+Each run names a pet that only its user has, so that a lost, repeated or leaked fact shows. With tenants,
+the same user and thread ids occur in each, and each has a table and lessons that name its branch.
 """
 
 import re
@@ -21,11 +22,38 @@ from tests.support.servers import Chroma, Postgres
 
 TOOLS = ("find_vet", "find_kennel", "find_groomer")
 PET = re.compile(r"Rex(\d+)n(\d+)")
-LEAK = "LEAK"
+BRANCH = re.compile(r"branch(\d+)")
+LEAK, TENANT_LEAK = "LEAK", "TENANT LEAK"
+ROWS = 250
 
 
 def pet(user, number):
     return f"Rex{user}n{number}"
+
+
+def ids(user, tenants=0):
+    """A user's ids. With tenants, users are dealt out among them."""
+    if not tenants:
+        return {"user_id": f"u{user}", "tenant_id": None}
+    return {"user_id": f"u{user // tenants}", "tenant_id": f"branch{user % tenants}"}
+
+
+def names_another_tenant(text, tenant_id):
+    return any(found[0] != tenant_id for found in BRANCH.finditer(text))
+
+
+def run_sql(query: str, force: bool = False) -> list[dict]:
+    if "totl" in query:
+        raise ToolException("no such column: totl")
+    if query.startswith("DELETE") and not force:
+        raise ToolException("The table is protected.")
+    return [
+        {"id": row, "customer": f"Customer {row}", "total": row * 1.5, "day": "2025-03-04"}
+        for row in range(ROWS)
+    ]
+
+
+SQL_TOOL = StructuredTool.from_function(run_sql, description="Run a query.", handle_tool_error=True)
 
 
 def _tool(name):
@@ -38,14 +66,22 @@ def _tool(name):
 
 
 def _act(request):
-    """Call one tool, at first wrongly in every tenth run. Say so if another user's pet is in the request."""
+    """Call one tool, at first wrongly in every tenth run, unless the request holds another's pet or branch.
+
+    In a tenant, two runs of every five query its table instead, after a wrong try.
+    """
     question = next(each for each in reversed(request.messages) if each.type == "human").text
     user, number = map(int, re.search(r"Ticket (\d+)/(\d+)", question).groups())
     if any(int(owner) != user for owner, _ in PET.findall(request.text)):
         return LEAK
-    last = request.last
+    last, branch = request.last, BRANCH.search(question.partition("Ticket")[2])
+    if names_another_tenant(request.text, branch and branch[0]):
+        return TENANT_LEAK
     if last.type == "tool" and last.status != "error":
         return "It is open until six."
+    if branch and number % 5 in (1, 2):
+        column = "totl" if last.type == "human" else "total"
+        return tool_call("run_sql", query=f"SELECT id, {column} FROM {branch[0]} WHERE day > {number}")
     careless = last.type == "human" and number % 10 == 0
     return tool_call(TOOLS[number % len(TOOLS)], town="leeds" if careless else "LEEDS")
 
@@ -58,14 +94,14 @@ def facts_in(prompt):
     return {"user_memory": facts}
 
 
-def _forgetful(reply):
+def forgetful(reply):
     """A scripted model that does not keep its requests, which would pass for a leak."""
     model = ScriptedModel(lambda request: model.requests.clear() or reply(request))
     return model
 
 
 def learner(seconds=0.0):
-    return _forgetful(lambda request: time.sleep(seconds) or facts_in(request.text))
+    return forgetful(lambda request: time.sleep(seconds) or facts_in(request.text))
 
 
 def make_machine(place, **options):
@@ -76,13 +112,14 @@ def make_machine(place, **options):
 
 
 def make_agent(machine):
-    return create_agent(_forgetful(_act), [*map(_tool, TOOLS)], middleware=[machine.middleware()])
+    return create_agent(forgetful(_act), [*map(_tool, TOOLS), SQL_TOOL], middleware=[machine.middleware()])
 
 
-def request(user, number):
+def request(user, number, tenants=0):
     """The arguments of one `invoke`. The run's id is also its trace's."""
-    said = f"I have a pet called {pet(user, number)}. Ticket {user}/{number}: when is the place open?"
-    who = {"user_id": f"u{user}", "thread_id": "t"}
+    who = {**ids(user, tenants), "thread_id": "t"}
+    place = who["tenant_id"] or "the place"
+    said = f"I have a pet called {pet(user, number)}. Ticket {user}/{number}: when is {place} open?"
     return {"messages": [("user", said)]}, {"configurable": who, "run_id": uuid4()}
 
 
@@ -110,8 +147,8 @@ def start_audit(machine):
 
 def audit(machine):
     """Note each trace that is learned from, in the transaction that learns: merging would hide a repeat."""
-    lessons, extractor, asked = machine._lesson_service, machine._extractor, {}
-    learn, propose, apply = lessons.learn, extractor.propose, extractor.apply
+    lessons, extractor = machine._lesson_service, machine._extractor
+    learn, apply = lessons.learn, extractor.apply
 
     def note(tx, lane, traces):
         for trace in traces:
@@ -119,20 +156,17 @@ def audit(machine):
                 text("INSERT INTO audit (lane, trace) VALUES (:lane, :id)"), {"lane": lane, "id": trace.id}
             )
 
-    def noting_propose(jobs, *rest):
-        proposal = propose(jobs, *rest)
-        asked[id(proposal)] = [job.trace for job in jobs]
-        return proposal
-
     lessons.learn = lambda tx, traces, *rest: note(tx, "rules", traces) or learn(tx, traces, *rest)
-    extractor.propose = noting_propose
-    extractor.apply = lambda tx, proposal: note(tx, "model", asked.pop(id(proposal))) or apply(tx, proposal)
+    extractor.apply = lambda tx, proposal: note(tx, "model", proposal.review.runs) or apply(tx, proposal)
     return machine
 
 
-def verify(machine, runs):
+def verify(machine, runs, tenants=0):
     """Count each kind of fault. `runs` has the user, number, id and answer of each run that returned."""
-    stored = dict(sql(machine, "SELECT id, user_id FROM lg_traces ORDER BY seq"))
+    stored = {
+        id: tuple(who)
+        for id, *who in sql(machine, "SELECT id, user_id, tenant_id FROM lg_traces ORDER BY seq")
+    }
     times, learned, arrived = defaultdict(int), defaultdict(list), defaultdict(list)
     for lane, trace in sql(machine, "SELECT lane, trace FROM audit ORDER BY n"):
         times[lane, trace] += 1
@@ -142,10 +176,12 @@ def verify(machine, runs):
         arrived[user].append(trace)
     facts = defaultdict(int)
     for user in {user for user, *_ in runs}:
-        for record in machine.memories.list(user_id=f"u{user}", limit=None):
+        for record in machine.memories.list(**ids(user, tenants), limit=None):
             facts[user, PET.search(record.text)[0]] += 1
     return {
-        "runs without a trace": sum(stored.get(trace) != f"u{user}" for user, _, trace, _ in runs),
+        "runs without a trace": sum(
+            stored.get(trace) != tuple(ids(user, tenants).values()) for user, _, trace, _ in runs
+        ),
         "traces not learned exactly once": sum(
             (times["rules", trace], times["model", trace]) != (1, 1) for trace in stored
         ),
@@ -153,6 +189,7 @@ def verify(machine, runs):
         "facts missing or doubled": sum(facts.get((user, pet(user, n))) != 1 for user, n, *_ in runs),
         "leaks between users": sum(answer == LEAK for *_, answer in runs)
         + sum(int(PET.search(name)[1]) != user for user, name in facts),
+        "leaks between tenants": sum(answer == TENANT_LEAK for *_, answer in runs),
     }
 
 

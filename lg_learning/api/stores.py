@@ -13,6 +13,7 @@ from lg_learning.redaction.masker import Masker
 from lg_learning.retrieval.service import RecallService
 from lg_learning.runtime import clock
 from lg_learning.runtime.concurrency import ThreadPool
+from lg_learning.storage import locks
 from lg_learning.storage.database import Database, Session
 from lg_learning.storage.visibility import StoreView
 from lg_learning.stores.definitions import Data, Store
@@ -121,8 +122,8 @@ class Collection:
             at=None if at is None else parse_time(at),
             until=None if until is None else parse_end(until),
         )
-        with self._db.write() as tx:
-            return self._apply(tx, put)
+        expected = locks.of_lessons(scope) if self.name == LESSONS else locks.of_owner(scope)
+        return self._db.transact(lambda tx: self._apply(tx, put), [expected])
 
     def get(
         self,

@@ -1,6 +1,8 @@
 """`machine.traces` and `machine.reward`: reading traces, and scoring them."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TypedDict, Unpack, get_args
 
 from lg_learning.api import arguments
@@ -12,6 +14,7 @@ from lg_learning.lessons import evaluation
 from lg_learning.lessons.service import LessonService
 from lg_learning.runtime import clock
 from lg_learning.runtime.concurrency import ThreadPool
+from lg_learning.storage import locks
 from lg_learning.storage.database import Database, Session
 from lg_learning.storage.listings import TraceQuery
 from lg_learning.storage.reports import ReportFilter
@@ -226,18 +229,26 @@ class Rewarder:
             raise InvalidInputError(f"reason must be text, not {type(reason).__name__}.")
         if trace_id is None and scope.thread_id is None:
             raise InvalidInputError("Say what to reward: a trace_id, or a thread_id with its user_id.")
-        with self._db.write() as tx:
+        with self._db.read() as session:
             if trace_id is None:
-                thread = _require_thread(tx, scope)
-                self._lesson_service.score_thread(tx, thread, score, reason)
-                latest = thread[0]
+                runs = _require_thread(session, scope)
             else:
-                latest = _require_trace(
-                    tx, scope, trace_id, any_tenant=tenant_id is OMITTED and not scope.user_id
-                )
-                self._lesson_service.score(tx, latest, score, reason, "app")
-            reflect = self._queue_reflection(tx, latest)
-        if reflect:
+                any_tenant = tenant_id is OMITTED and not scope.user_id
+                runs = [_require_trace(session, scope, trace_id, any_tenant=any_tenant)]
+
+        def write(tx: Session) -> bool:
+            if not (current := tx.traces.rescored(runs)):
+                raise NotFoundError(f"There is no trace {runs[0].id}.")
+            if trace_id is None:
+                self._lesson_service.score_thread(tx, current, score, reason)
+            else:
+                self._lesson_service.score(tx, current[0], score, reason, "app")
+            return self._queue_reflection(tx, current[0])
+
+        needed = [locks.of_owner(runs[0].scope), locks.of_lessons(runs[0].scope, shared=True)]
+        scored = replace(runs[0], reward=score, reward_source="app")
+        prepare = partial(self._lesson_service.wants_reflection, trace=scored)
+        if self._db.transact(write, needed, prepare=prepare):
             self._worker.wake()
 
     def apply_logged(self, logged: Iterable[Trace], *, learn: bool) -> int:

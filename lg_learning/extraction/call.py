@@ -19,7 +19,8 @@ from lg_learning.redaction.masker import Masker
 from lg_learning.runtime import clock
 from lg_learning.runtime.concurrency import ThreadPool
 from lg_learning.runtime.reporting import ErrorReporter
-from lg_learning.storage.database import Database
+from lg_learning.storage import locks
+from lg_learning.storage.database import Database, Session
 from lg_learning.types import Scope
 
 if TYPE_CHECKING:
@@ -184,7 +185,8 @@ class LearnerModel:
         if not self._keep_usage:
             return None
         budgeted = config.daily_calls or config.daily_tokens
-        with self._db.write() if budgeted else self._db.append() as tx:  # Only a budget needs the write lock.
+
+        def reserve(tx: Session) -> int:
             if budgeted:
                 used = tx.usage.spent_today(project)
                 for count, limit in zip(used, (config.daily_calls, config.daily_tokens), strict=True):
@@ -193,6 +195,8 @@ class LearnerModel:
                             "The learner's budget for today is used up.", clock.next_midnight()
                         )
             return tx.usage.start_call(scope, traces)
+
+        return self._db.transact(reserve, [locks.named("usage", project)] if budgeted else [])
 
     def _record_cost(
         self, call_id: int | None, exchange: "Exchange | None", seconds: float, *, failed: bool

@@ -15,6 +15,7 @@ from lg_learning.lessons.service import LessonService
 from lg_learning.redaction.masker import Masker
 from lg_learning.retrieval.service import RecallService
 from lg_learning.runtime.reporting import ErrorReporter
+from lg_learning.storage import locks
 from lg_learning.storage.database import Database, Session
 from lg_learning.storage.mining import Target
 from lg_learning.storage.queue import Job
@@ -126,6 +127,7 @@ class Extractor:
         if cut == "context_exceeded" and last_try:
             raise overflowed("the answer filled it.")
         proposal = batch.proposal(items)
+        proposal.review.runs = [job.trace for job in jobs]
         proposal.from_model = request is not None
         if cut and items and last_try:  # A small model may never stop by itself.
             self._reporter.report("answers_cut_short", ExtractionError(f"{_CUT} Its whole items are kept."))
@@ -145,10 +147,11 @@ class Extractor:
         items, cut = self._ask(reflection.request(), scope, len(jobs)) if asks else ([], None)
         if asks:
             self._reporter.count("reflections")
-            with self._db.write() as tx:
-                tx.usage.count_reflection(self._settings.project)
+            project = self._settings.project
+            self._db.transact(lambda tx: tx.usage.count_reflection(project), [locks.named("usage", project)])
         proposal = reflection.proposal(items)
-        proposal.from_model, proposal.reflected = asks, [job.trace for job in jobs]
+        proposal.from_model = asks
+        proposal.reflected = proposal.review.runs = [job.trace for job in jobs]
         if cut and not proposal.review.drafts:
             proposal.unfinished = _CUT
         self._compare(proposal, scope)

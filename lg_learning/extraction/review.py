@@ -17,6 +17,7 @@ from lg_learning.lessons.sources.written import LessonDraft
 from lg_learning.redaction.details import DetailFinder
 from lg_learning.runtime.reporting import ErrorReporter
 from lg_learning.storage.database import Session
+from lg_learning.storage.locks import AdvisoryLock, of_lessons
 from lg_learning.storage.mining import Target
 from lg_learning.stores.definitions import Data, Store
 from lg_learning.stores.upsert import Applied, Put
@@ -154,6 +155,8 @@ class Review:
     verdicts: dict[str, JudgeScore] = field(default_factory=dict)
     drafts: list[ProposedLesson] = field(default_factory=list)
     drops: list[Drop] = field(default_factory=list)
+    runs: Sequence[Trace] = ()
+    """The jobs' traces. `apply` notes on them whether the user corrected the agent."""
 
     def judge(self, item: Item, trace: Trace, reason: str) -> None:
         score = item.notes.get("score")
@@ -208,14 +211,29 @@ class Review:
         self.reporter.count("dropped_lessons")
         self.drops.append(Drop(trace.id, store, data, reason))
 
+    def locks(self) -> list[AdvisoryLock]:
+        """The locks that `apply` is expected to need."""
+        if not (self.verdicts or self.drafts):
+            return []
+        return [of_lessons(self.runs[0].scope, shared=not self.drafts)]
+
+    def prepare(self, session: Session) -> None:
+        """Read what `apply` will ask about the drafts' threads, before its transaction."""
+        drafted = {draft.trace.id for draft in self.drafts if draft.prepared}
+        for trace in (each for each in self.runs if each.id in drafted):
+            self.lesson_service.wants_reflection(session, trace)
+            self.lesson_service.written.overridden_tools(session, trace)
+
     def apply(self, tx: Session, writer: StoreWriter) -> list[Applied]:
         ids = {*self.verdicts, *(draft.trace.id for draft in self.drafts)}
-        traces = {trace.id: trace for trace in reversed(tx.traces.by_ids(ids))}
+        runs = sorted((each for each in self.runs if each.id in ids), key=lambda each: each.started_at)
+        for trace in runs:
+            if (verdict := self.verdicts.get(trace.id)) and verdict.corrected is not None:
+                trace.corrected = verdict.corrected
+                tx.traces.annotate(trace.id, corrected=trace.corrected)
+        traces = {trace.id: trace for trace in tx.traces.rescored(runs)}
         for trace in traces.values():
             if verdict := self.verdicts.get(trace.id):
-                if verdict.corrected is not None:
-                    trace.corrected = verdict.corrected
-                    tx.traces.annotate(trace.id, corrected=trace.corrected)
                 self.lesson_service.score(tx, trace, float(verdict.score), verdict.reason, "judge")
         applied: list[Applied] = []
         for draft in self.drafts:

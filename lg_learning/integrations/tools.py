@@ -24,6 +24,7 @@ from lg_learning.lessons.service import LessonService
 from lg_learning.retrieval.context import as_data
 from lg_learning.runtime.concurrency import RUN_TIMEOUT, database_timeout
 from lg_learning.runtime.trial import current_trial
+from lg_learning.storage import locks
 from lg_learning.storage.database import Database
 from lg_learning.storage.partitions import partition_for, partition_of
 from lg_learning.stores.definitions import ENTITY_MEMORY, Data, LearningMode, Lesson, Store
@@ -273,8 +274,7 @@ class LearningToolkit:
             replaces=replaces,
             until=until,
         )
-        with self._db.write() as tx:
-            applied = self._writer.apply(tx, put)
+        applied = self._db.transact(lambda tx: self._writer.apply(tx, put), [locks.of_owner(caller.scope)])
         left_out = ", ".join(name for name in data if name not in kept)
         answer = _ANSWERS[self._with_consent(caller, store, applied).outcome]
         return f"{answer} Left out, as the user did not say it: {left_out}." if left_out else answer
@@ -289,8 +289,10 @@ class LearningToolkit:
         }
         prepared = self._lesson_service.prepare(data, caller.scope)
         by_app = caller.scope.owner is None
-        with self._db.write() as tx:
-            applied = self._lesson_service.teach(tx, prepared, origin="app" if by_app else "agent")
+        applied = self._db.transact(
+            lambda tx: self._lesson_service.teach(tx, prepared, origin="app" if by_app else "agent"),
+            [locks.of_lessons(caller.scope)],
+        )
         if applied is None:
             return "Not saved: a lesson must be a new, general rule."
         applied = self._with_consent(caller, self._writer.store(LESSONS), applied)

@@ -158,6 +158,7 @@ class Eraser:
     def clear_files(self) -> list[str]:
         """Clear erased rows from the caches, the index and the files. Returns where some may remain."""
         left = []
+        self._db.trace_cache.clear()
         self._injector.cache.clear()
         if not self._recall_service.erase():
             left.append(

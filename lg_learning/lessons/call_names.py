@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby, pairwise, takewhile
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -80,7 +81,7 @@ class FreeText:
     language: Language
     sql: "SqlNames | None" = None
 
-    @property
+    @cached_property
     def result(self) -> str:
         return describe(self.call.output)[:_MAX_RESULT_CHARS]
 

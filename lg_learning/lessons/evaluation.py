@@ -14,6 +14,7 @@ from lg_learning.lessons import statistics
 from lg_learning.lessons.sharing import LessonStore, current_lesson
 from lg_learning.lessons.statistics import Tally
 from lg_learning.runtime import clock
+from lg_learning.storage import locks
 from lg_learning.storage.database import Session
 from lg_learning.storage.evidence import (
     AGENT,
@@ -168,11 +169,16 @@ def reassess(
     if not changed:
         return
     project_judge = Judge(tx, project)
-    if AGENT in changed:
-        changed = changed | _sensitive_to_baseline(tx, project, project_judge, scored_agents)
-    for lineage in sorted(changed - {AGENT}):
+    sensitive = (
+        _sensitive_to_baseline(tx, project, project_judge, scored_agents) if AGENT in changed else set()
+    )
+    tenants = {ALL_TENANTS, *(tenant_id for _, tenant_id in scored_agents)}
+    for lineage in sorted((changed | sensitive) - {AGENT}):
         lesson = (loaded or {}).get(lineage) or current_lesson(tx, lineage)
-        if lesson and lesson.lineage == lineage and lesson.status == "active":
+        if lesson is None or lesson.lineage != lineage or lesson.status != "active":
+            continue
+        # One tenant's rewards are no baseline for another's lessons, whose lock is not held.
+        if lineage in changed or not scored_agents or lesson.tenant_id in tenants:
             _apply(tx, lesson, project_judge.verdict(lesson))
 
 
@@ -218,7 +224,7 @@ class SchemaWatcher:
 
     def __init__(self, store: LessonStore) -> None:
         self._store = store
-        # Used only inside `Database.write`, which runs one at a time.
+        # Used only by the worker's one loop for rules, and by mining, whose lock excludes it.
         self._unchanged: LRUCache[tuple[str | None, str, str], bool] = LRUCache(_MAX_CACHED_DEFINITIONS)
 
     def check(self, tx: Session, traces: Sequence[Trace]) -> None:
@@ -242,6 +248,7 @@ class SchemaWatcher:
         seen = tx.tool_schemas.seen(trace.scope)
         if not (new := offered - seen):
             return False
+        tx.require(locks.of_lessons(trace.scope))
         if changed := {tool for tool, _ in new} & {tool for tool, _ in seen}:
             scope = self._store.in_namespace(trace.scope)
             # A release reaches each tenant in turn, but is one change for a lesson that serves them all.

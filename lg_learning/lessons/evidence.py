@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from lg_learning.lessons import error_text, evaluation
 from lg_learning.lessons.sharing import current_lesson, failure_kind_in, unit_of
 from lg_learning.lessons.statistics import Tally
+from lg_learning.storage import locks
 from lg_learning.storage.database import Session
 from lg_learning.storage.evidence import (
     AGENT,
@@ -25,7 +27,8 @@ from lg_learning.storage.evidence import (
     agent_arm,
 )
 from lg_learning.storage.tool_counts import ToolCounts
-from lg_learning.types import LESSONS, Record, RewardSource, ToolCall, Trace
+from lg_learning.storage.trace_cache import CachedTrace
+from lg_learning.types import LESSONS, Record, RewardSource, Trace, scope_of
 
 _RANKS = {"error": 0, "judge": 1, "evaluator": 2, "thread": 3, "app": 4}
 """An outcome replaces one from a source of the same or a lower rank."""
@@ -39,6 +42,8 @@ _RECENT_ENTRIES = 20
 
 _Tallies = dict[tuple[int, str], Tally]
 """By lesson and arm."""
+_Answers = list[tuple[str, bool]]
+"""The tool of each call that got an answer, and whether the call failed."""
 
 
 @dataclass
@@ -76,31 +81,35 @@ class EvidenceWriter:
         called = {_ANY_TOOL, *(call.name for call in trace.tool_calls)}
         selected = (*trace.lessons_shown, *trace.lessons_withheld)
         relevant = {id for id in selected if self._tool_of(id, tools) in called}
-        entries = {}
+        entries, judged, answers = {}, [], _answers(trace) if relevant else []
         for lesson, arm in self._on_trial(trace, among=relevant):
             if not lesson.data.get("tool"):
                 continue
-            is_help = self._came_after_failure(lesson, trace)
-            outcome = _recovered(lesson, trace) if is_help else _tool_outcome(lesson, trace, failures)
+            if self._came_after_failure(lesson, trace):
+                outcome: float | None = _recovered(lesson, answers)
+            else:
+                kind = failure_kind_in(lesson, trace.tenant_id)
+                outcome = _tool_outcome(lesson, answers, kind in failures if kind else None)
             if outcome is not None:
-                self._add_baseline(lesson, trace)
+                judged.append(lesson)
                 entries[lesson.lineage] = EvidenceEntry(arm, outcome, "error")
         if entries:
+            self._add_baselines(judged, trace)
             self._enter(trace, entries)
 
     def add_reward(self, trace: Trace, score: float, source: str, *, force: bool = False) -> None:
         """Count a score for the agent and the run's lessons. With `force`, it replaces any earlier one."""
         self._scored_agents.add((trace.agent, trace.tenant_id))
         entries = {AGENT: EvidenceEntry(agent_arm(trace.agent, trace.tenant_id), score, source)}
-        for lesson, arm in self._on_trial(trace):
-            if not lesson.data.get("tool"):
-                self._add_baseline(lesson, trace)
-            elif not _answered(lesson, trace):
-                if self._is_held_out(lesson, arm):
-                    unused = SHOWN_UNUSED if arm == SHOWN else WITHHELD_UNUSED
-                    entries[lesson.lineage] = EvidenceEntry(unused, score, source)
-                continue
-            entries[lesson.lineage] = EvidenceEntry(arm, score, source)
+        on_trial = [*self._on_trial(trace)]
+        answers = _answers(trace) if on_trial else []
+        for lesson, arm in on_trial:
+            if not lesson.data.get("tool") or _failed(lesson, answers):
+                entries[lesson.lineage] = EvidenceEntry(arm, score, source)
+            elif self._is_held_out(lesson, arm):
+                unused = SHOWN_UNUSED if arm == SHOWN else WITHHELD_UNUSED
+                entries[lesson.lineage] = EvidenceEntry(unused, score, source)
+        self._add_baselines([lesson for lesson, _ in on_trial if not lesson.data.get("tool")], trace)
         self._enter(trace, entries, force=force)
 
     def score_run(self, trace: Trace, score: float, reason: str | None, source: RewardSource) -> bool:
@@ -200,24 +209,35 @@ class EvidenceWriter:
             self._lessons[record_id] = lesson if same and lesson and lesson.status != "deleted" else None
         return self._lessons[record_id]
 
-    def _add_baseline(self, lesson: Record, run: Trace) -> None:
-        """Enter the runs that created a lesson and, for a tool lesson, the other calls from before it."""
-        if not self._reaches_new_users(lesson, run):
+    def _add_baselines(self, lessons: Sequence[Record], run: Trace) -> None:
+        """Enter the runs that created each lesson and, for a tool lesson, the other calls from before it."""
+        tx = self._tx
+        new = [each for each in lessons if self._reaches_new_users(each, run)]
+        creators = {
+            each.id: tx.observations.first_traces(each.lineage, owners=self._creators) for each in new
+        }
+        if not (new := [each for each in new if creators[each.id] or each.data.get("tool")]):
             return
-        creators = self._tx.observations.first_traces(lesson.lineage, owners=self._creators)
-        for trace in self._tx.traces.by_ids(creators):
-            self._enter_baseline(lesson, trace, EvidenceEntry(TAUGHT, 0.0, "error"))
-        if not lesson.data.get("tool"):
-            return
-        earlier = self._tx.traces.earlier_with_tool(
-            run, _tool(lesson), served_by=lesson, among_last=_BASELINE_SEARCH, limit=_BASELINE_RUNS
+        tx.require(*(locks.of_lessons(scope_of(each)) for each in new))
+        ids = frozenset(id for each in creators.values() for id in each)
+        searches = {_search(each): each for each in new if each.data.get("tool")}
+        outlines, earlier = tx.precomputed(
+            ("baselines", run.id, ids, frozenset(searches)),
+            lambda read: _baseline_runs(read, run, ids, searches),
         )
-        kind = failure_kind_in(lesson, run.tenant_id) or ""
-        failed = self._tx.observations.traces_with(kind, [trace.id for trace in earlier])
-        for trace in earlier:
-            outcome = _tool_outcome(lesson, trace, [kind] if trace.id in failed else [])
-            if outcome is not None and trace.id not in creators:
-                self._enter_baseline(lesson, trace, EvidenceEntry(BEFORE, outcome, "error"))
+        entries: dict[str, dict[int, EvidenceEntry]] = defaultdict(dict)
+        for lesson in new:
+            before = earlier[_search(lesson)] if lesson.data.get("tool") else {}
+            kind = failure_kind_in(lesson, run.tenant_id)
+            failed = tx.observations.traces_with(kind, before.keys()) if kind else ()
+            for id, answers in before.items():
+                if (outcome := _tool_outcome(lesson, answers, id in failed if kind else None)) is not None:
+                    entries[id][lesson.lineage] = EvidenceEntry(BEFORE, outcome, "error")
+            for id in outlines.keys() & creators[lesson.id]:
+                entries[id][lesson.lineage] = EvidenceEntry(TAUGHT, 0.0, "error")
+        for id, by_lesson in entries.items():
+            given = {each.lineage for each, _ in self._selected(outlines[id])}
+            self._enter(outlines[id], {each: entry for each, entry in by_lesson.items() if each not in given})
 
     def _reaches_new_users(self, lesson: Record, run: Trace) -> bool:
         """Whether this is a lesson's first run, or its first since it served one owner alone.
@@ -234,12 +254,9 @@ class EvidenceWriter:
         owners.add(owner)
         return is_new
 
-    def _enter_baseline(self, lesson: Record, trace: Trace, entry: EvidenceEntry) -> None:
-        if all(each.lineage != lesson.lineage for each, _ in self._selected(trace)):
-            self._enter(trace, {lesson.lineage: entry})
-
     def _enter(self, trace: Trace, entries: Mapping[int, EvidenceEntry], *, force: bool = False) -> None:
         """Store a run's entries, by lesson, and move its thread's sums by the difference."""
+        self._tx.require(locks.of_lessons(trace.scope, shared=True))
         stored, key = self._tx.evidence.entries(trace.id), unit_of(trace)
         new = {
             lesson: each
@@ -248,8 +265,7 @@ class EvidenceWriter:
         }
         if not new:
             return
-        for lesson, entry in new.items():
-            self._tx.evidence.save_entry(trace, key, lesson, entry)
+        self._tx.evidence.save_entries(trace, key, new)
         if key not in self._units:
             sums = self._tx.evidence.unit_sums(key)
             self._units[key] = _Unit(trace.scope.owner or "", sums, dict(sums))
@@ -304,25 +320,56 @@ def _tool(lesson: Record) -> str | None:
     return None if lesson.meta.get("unknown_tool") else lesson.data["tool"]
 
 
-def _answered(lesson: Record, trace: Trace) -> list[ToolCall]:
-    """The run's calls of the lesson's tool, without those in which the tool was only down."""
+def _search(lesson: Record) -> tuple[str | None, ...]:
+    """Tool lessons for which this is the same have the same earlier runs."""
+    return _tool(lesson), lesson.owner, lesson.tenant_id
+
+
+def _baseline_runs(
+    session: Session, run: Trace, creators: Collection[str], searches: Mapping[tuple[str | None, ...], Record]
+) -> tuple[dict[str, Trace], dict[tuple[str | None, ...], dict[str, _Answers]]]:
+    """Outlines of the creators and of the earlier runs, by id, and the answers in each search's runs."""
+    found: list[CachedTrace] = session.traces.outlines(creators)
+    answers = {}
+    for search, lesson in searches.items():
+        earlier = session.traces.earlier_with_tool(
+            run, _tool(lesson), served_by=lesson, among_last=_BASELINE_SEARCH, limit=_BASELINE_RUNS
+        )
+        found += earlier
+        answers[search] = {
+            each.trace.id: each.once("answers", partial(_answers, each.trace)) for each in earlier
+        }
+    return {each.trace.id: each.trace for each in found}, answers
+
+
+def _answers(trace: Trace) -> _Answers:
+    """The run's calls, without those that were skipped or in which the tool was only down."""
+    return [
+        (call.name, call.error is not None)
+        for call in trace.tool_calls
+        if call.skipped is None and (call.error is None or not error_text.is_transient(call))
+    ]
+
+
+def _failed(lesson: Record, answers: _Answers) -> list[bool]:
+    """For each answer of the lesson's tool, whether it was an error."""
     tool = _tool(lesson)
-    calls = (call for call in trace.tool_calls if call.skipped is None and tool in (None, call.name))
-    return [call for call in calls if call.error is None or not error_text.is_transient(call)]
+    return [failed for name, failed in answers if tool in (None, name)]
 
 
-def _tool_outcome(lesson: Record, trace: Trace, failures: Collection[str]) -> float | None:
-    """1 if the lesson's error stayed away, or else 0. `None` if the tool was not called, or was only down."""
-    answered = _answered(lesson, trace)
-    if not answered:
+def _tool_outcome(lesson: Record, answers: _Answers, met_its_error: bool | None) -> float | None:
+    """1 if the lesson's error stayed away, or else 0. `None` if the tool was not called, or was only down.
+
+    `met_its_error` is `None` for a lesson that is about no one error. Any error then counts.
+    """
+    if not (failed := _failed(lesson, answers)):
         return None
-    kind = failure_kind_in(lesson, trace.tenant_id)
-    return float(kind not in failures if kind else all(call.error is None for call in answered))
+    return float(not (any(failed) if met_its_error is None else met_its_error))
 
 
-def _recovered(lesson: Record, trace: Trace) -> float:
+def _recovered(lesson: Record, answers: _Answers) -> float:
     """1 if the call of the lesson's tool that followed its first failure worked, or else 0."""
-    failed = [call.error is not None for call in _answered(lesson, trace)]
+    failed = _failed(lesson, answers)
     return float(True in failed and failed[failed.index(True) + 1 :][:1] == [False])
 
 
@@ -345,7 +392,7 @@ def _add_unit(tallies: _Tallies, sums: UnitSums, sign: int) -> None:
 def _save_tallies(tx: Session, project: str, changes: _Tallies) -> set[int]:
     """Add the changes to the stored tallies, and return the lessons that they touch."""
     changed = {place: change for place, change in changes.items() if change != Tally()}
-    for (lesson, arm), change in changed.items():
+    for (lesson, arm), change in sorted(changed.items()):  # In order, so that transactions do not deadlock.
         tx.evidence.add_to_tally(
             project, lesson, arm, (change.threads, change.runs, change.total, change.squares)
         )

@@ -9,19 +9,21 @@ patterns here lack leaves more to a reviewer, and never less.
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from lg_learning.lessons import error_text, free_text
 from lg_learning.lessons.formats import Change, changes_of_form, code_form
 from lg_learning.lessons.rules import Rule
+from lg_learning.storage.trace_cache import CachedTrace
 from lg_learning.text import values
 from lg_learning.text.tokens import name_words, word_set
-from lg_learning.types import AgentDefinition, ToolCall, Trace
+from lg_learning.types import AgentDefinition, ToolCall
 
+T = TypeVar("T")
 _CANDIDATES = 10
 _MAX_ITEMS = 20
 _MAX_RULES = 8
@@ -107,11 +109,31 @@ class _Difference(NamedTuple):
     is_text: bool = False
 
 
+class CallNotes:
+    """Keeps what is worked out about a thread's calls with their runs, where its later turns find it."""
+
+    def __init__(self, runs: Sequence[CachedTrace]) -> None:
+        self.thread = [run.trace for run in runs]
+        self._places = {id(call): (run, at) for run in runs for at, call in enumerate(run.trace.tool_calls)}
+
+    def key(self, call: ToolCall) -> Hashable:
+        """What stands for a call in a question about another."""
+        run, at = self._places[id(call)]
+        return run.key, at
+
+    def once(self, call: ToolCall, question: Hashable, work: Callable[[], T]) -> T:
+        """The result of `work`. `question` must name all that it reads besides the call."""
+        run, at = self._places[id(call)]
+        return run.once((at, question), work)
+
+
 class RetryFinder:
     """The calls of a thread, indexed once, so that each failure looks only at the few calls after it."""
 
-    def __init__(self, thread: Sequence[Trace], definition: AgentDefinition | None = None) -> None:
-        self._thread = thread
+    def __init__(self, notes: CallNotes, definition: AgentDefinition | None = None) -> None:
+        self._notes = notes
+        self._thread = thread = notes.thread
+        self._definition_id = definition.digest if definition else None
         self._tools = {each.get("name"): each for each in definition.tools} if definition else {}
         self._calls = [(run, call) for run, trace in enumerate(thread) for call in trace.tool_calls]
         self._positions = {id(call): position for position, (_, call) in enumerate(self._calls)}
@@ -128,19 +150,27 @@ class RetryFinder:
             self._outcomes[id(failed)] = self._find(failed)
         return self._outcomes[id(failed)]
 
+    def awaits_retry(self, failed: ToolCall) -> bool:
+        """Whether a failed call has no retry, and a later call could still be taken for one."""
+        return self.outcome(failed).retry is None and len(self._candidates(failed)) < _CANDIDATES
+
+    def repeats(self, call: ToolCall, signature: Sequence[Sequence[str]]) -> bool:
+        """Whether a call does from the start what an override with this signature did after a refusal."""
+        return bool(signature) and self._pieces(call) >= {(path, word) for path, word in signature}
+
     def overriding_calls(self) -> list[ToolCall]:
         """The calls that got past a refusal, set the scene for that, or did the same again later."""
         found: set[int] = set()
         additions: dict[str, set[frozenset[tuple[str, str]]]] = defaultdict(set)
         for _, call in self._calls:
             if call.error is None:
-                pieces = _pieces(call) if additions[call.name] else frozenset()
+                pieces = self._pieces(call) if additions[call.name] else frozenset()
                 if any(added <= pieces for added in additions[call.name]):
                     found.add(id(call))
             elif (outcome := self.outcome(call)).overrides and outcome.retry:
                 settings = filter(_changes_a_setting, self._between(call, outcome.retry))
                 found.update(map(id, (outcome.retry, *settings)))
-                if added := _pieces(outcome.retry) - _pieces(call):
+                if added := self._pieces(outcome.retry) - self._pieces(call):
                     additions[call.name].add(added)
         return [call for _, call in self._calls if id(call) in found]
 
@@ -167,17 +197,35 @@ class RetryFinder:
         """A tool's description and schema. Empty if they are unknown."""
         return self._tools.get(name, {})
 
+    def _pieces(self, call: ToolCall) -> frozenset[tuple[str, str]]:
+        return self._notes.once(call, "pieces", lambda: _pieces(call))
+
     def _find(self, failed: ToolCall) -> Outcome:
+        notes = self._notes
         if error_text.is_unknown_tool(failed):
             return _other_tool(failed, list(islice(self._after(failed), 3)))
-        candidates = islice(self._after(failed, failed.name), _CANDIDATES)
-        compared = [(each, list(_differences(failed.input, each.input))) for each in candidates]
-        if not compared:
+
+        def differences(call: ToolCall) -> list[_Difference]:
+            question = ("differences", notes.key(call))
+            return notes.once(failed, question, lambda: list(_differences(failed.input, call.input)))
+
+        def distance(call: ToolCall) -> float:
+            return notes.once(failed, ("distance", notes.key(call)), lambda: _distance(differences(call)))
+
+        def read() -> tuple[Outcome, bool]:
+            assert retry is not None
+            found = _Retry(failed, retry, self.tool(failed.name), between, *speech).read(differences(retry))
+            return replace(found, retry=None), found.retry is not None
+
+        if (retry := min(self._candidates(failed), key=distance, default=None)) is None:
             return Outcome()
-        tool = self.tool(failed.name)
-        retry, differences = min(compared, key=lambda each: _distance(each[1]))
-        between, (heard, said) = self._between(failed, retry), self._speech(failed, retry)
-        return _Retry(failed, retry, tool, between, heard, said).read(differences)
+        between, speech = self._between(failed, retry), self._speech(failed, retry)
+        question = ("outcome", self._definition_id, hash(speech), *map(notes.key, (retry, *between)))
+        outcome, is_retried = notes.once(failed, question, read)
+        return replace(outcome, retry=retry) if is_retried else outcome
+
+    def _candidates(self, failed: ToolCall) -> list[ToolCall]:
+        return list(islice(self._after(failed, failed.name), _CANDIDATES))
 
     def _after(self, failed: ToolCall, tool: str | None = None) -> Iterator[ToolCall]:
         """The calls that worked once the model had seen the failure."""
@@ -207,11 +255,6 @@ class RetryFinder:
         ]
         opens = any(each.role == "user" for each in self._thread[first].messages)
         return " ".join(said[opens:]), " ".join(said[-2:])
-
-
-def repeats(call: ToolCall, signature: Sequence[Sequence[str]]) -> bool:
-    """Whether a call does from the start what an override with this signature did after a refusal."""
-    return bool(signature) and _pieces(call) >= {(path, word) for path, word in signature}
 
 
 class _Retry:

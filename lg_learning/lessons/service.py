@@ -1,6 +1,6 @@
 """The entry point for everything that teaches, scores or erases a lesson."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from cachetools import FIFOCache
@@ -18,8 +18,10 @@ from lg_learning.lessons.voting import RunProposals, VoteCounter
 from lg_learning.redaction.masker import Masker
 from lg_learning.retrieval.service import RecallService
 from lg_learning.runtime.reporting import ErrorReporter
+from lg_learning.storage import locks
 from lg_learning.storage.database import Database, Session
 from lg_learning.storage.evidence import AGENT
+from lg_learning.storage.locks import AdvisoryLock
 from lg_learning.storage.queue import REFLECTED, Job
 from lg_learning.stores.writer import StoreWriter
 from lg_learning.types import EXAMPLES, LESSONS, WORKFLOWS, Record, RewardSource, Scope, Trace
@@ -62,7 +64,7 @@ class LessonService:
             writer.on_fact_withdrawn = self._erase_echoes
         self.reviewer = Reviewer(self.lesson_store, self.votes, self.written)
         self._schemas = SchemaWatcher(self.lesson_store)
-        # Used only inside `Database.write`, which runs one at a time.
+        # Used only by the worker's one loop for rules, and by mining, whose lock excludes it.
         self._lesson_tools: FIFOCache[int, str | None] = FIFOCache(_MAX_CACHED_LESSONS)
 
     def evaluate(self, traces: Sequence[Trace]) -> Scores:
@@ -74,12 +76,36 @@ class LessonService:
                 scores[trace.id] = (sum(score for score, _ in verdicts) / len(verdicts), reasons or None)
         return scores
 
-    def propose(self, traces: Iterable[Trace]) -> dict[str, RunProposals]:
+    def propose(self, traces: Sequence[Trace]) -> dict[str, RunProposals]:
         """Ask the lesson sources what each run teaches, outside any transaction. Returns it by trace id."""
-        if not self._enabled:
-            return {}
-        with self._db.read() as session:
-            return {trace.id: self.votes.propose(session, trace) for trace in traces}
+        proposals = {trace.id: RunProposals() for trace in traces}
+        if self._enabled:
+            with self._db.read() as session:
+                for trace in session.tool_counts.uncounted(traces):
+                    proposals[trace.id] = self.votes.propose(session, trace)
+        return proposals
+
+    def locks_for(
+        self, traces: Sequence[Trace], scores: Scores, proposals: Mapping[str, RunProposals]
+    ) -> list[AdvisoryLock]:
+        """The locks that `vote` and `learn` must begin with."""
+        needed = [locks.of_owner(trace.scope) for trace in traces]
+        for trace in traces:
+            teaches, scored = proposals[trace.id].size > 0, trace.id in scores or trace.reward is not None
+            if teaches or scored or (trace.tool_calls and (trace.lessons_shown or trace.lessons_withheld)):
+                needed.append(locks.of_lessons(trace.scope, shared=not teaches))
+        return needed
+
+    def vote(
+        self, tx: Session, traces: Sequence[Trace], proposals: Mapping[str, RunProposals]
+    ) -> list[Trace]:
+        """The first half of `learn`: store the votes of the runs that are new, and return those runs."""
+        new = tx.tool_counts.uncounted(traces)
+        if self._enabled:
+            self._schemas.check(tx, traces)
+        for trace in new:
+            proposals[trace.id].apply(tx)
+        return new
 
     def learn(
         self, tx: Session, traces: Sequence[Trace], scores: Scores, proposals: Mapping[str, RunProposals]
@@ -94,13 +120,10 @@ class LessonService:
         """
         project = self._settings.project
         writer = EvidenceWriter(tx, project, self._settings.share_after)
-        new = tx.tool_counts.add((trace, evidence.count_tool_calls(trace)) for trace in traces)
-        if self._enabled:
-            self._schemas.check(tx, traces)
-            # Lessons first, so that the evidence is entered for records that no longer change.
-            kinds = {trace.id: self.votes.record(tx, trace, proposals[trace.id]) for trace in new}
-            for trace in (each for each in new if each.tool_calls):
-                writer.add_tool_calls(trace, kinds[trace.id], self._lesson_tools)
+        # Lessons first, so that the evidence is entered for records that no longer change.
+        new = self.vote(tx, traces, proposals)
+        for trace in (each for each in new if self._enabled and each.tool_calls):
+            writer.add_tool_calls(trace, proposals[trace.id].kinds, self._lesson_tools)
         for trace in traces:
             if trace.id in scores:
                 score, reason = scores[trace.id]
@@ -108,7 +131,8 @@ class LessonService:
             if trace.reward is not None and AGENT not in tx.evidence.entries(trace.id):
                 writer.add_reward(trace, trace.reward, trace.reward_source or "app")
         writer.close()
-        self._withdraw_if_poor(tx, (trace for trace in new if trace.tool_calls))
+        self._withdraw_if_poor(tx, [trace for trace in new if trace.tool_calls])
+        tx.tool_counts.add((trace, evidence.count_tool_calls(trace)) for trace in new)
 
     def wants_reflection(self, session: Session, trace: Trace) -> bool:
         """Whether anything about the run calls for reflection."""
@@ -174,7 +198,7 @@ class LessonService:
     def _erase_examples(self, tx: Session, turns: Collection[Record]) -> None:
         """Erase the examples that may quote these deleted turns: their runs', and those of nearby runs."""
         runs = tx.traces.by_ids([id for turn in turns for id in turn.traces], limit=len(turns))
-        nearby = {each.id for run in runs for each in tx.traces.around(run)}
+        nearby = {id for run in runs for id in tx.traces.ids_around(run)}
         self.votes.erase_examples(tx, tx.observations.of_runs(nearby, [EXAMPLES]))
 
     def _erase_echoes(self, tx: Session, scope: Scope, is_echo: Callable[[str], bool]) -> None:
@@ -182,16 +206,18 @@ class LessonService:
         taught = tx.observations.find(project=scope.project, owner=scope.owner or "", origin=EXAMPLES)
         lessons = {lineage: current_lesson(tx, lineage) for lineage in {each.lesson for each in taught}}
         stale = {lineage for lineage, lesson in lessons.items() if lesson and is_echo(lesson.text)}
-        self.votes.erase_examples(tx, [each for each in taught if each.lesson in stale])
+        if stale:
+            tx.require(locks.of_lessons(scope))
+            self.votes.erase_examples(tx, [each for each in taught if each.lesson in stale])
 
-    def _withdraw_if_poor(self, tx: Session, traces: Iterable[Trace]) -> None:
+    def _withdraw_if_poor(self, tx: Session, traces: Sequence[Trace]) -> None:
         """Take back the examples and workflows of the runs whose score, or whose thread's, is poor."""
         taught = tx.observations.of_runs([trace.id for trace in traces], (EXAMPLES, WORKFLOWS))
         scores = {each.trace_id: tx.evidence.entries(each.trace_id).get(AGENT) for each in taught}
-        if self._enabled:
-            self.votes.withdraw_runs(
-                tx, [id for id, score in scores.items() if score and score.outcome < POOR_SCORE]
-            )
+        poor = [id for id, score in scores.items() if score and score.outcome < POOR_SCORE]
+        if self._enabled and poor:
+            tx.require(*(locks.of_lessons(trace.scope) for trace in traces if trace.id in poor))
+            self.votes.withdraw_runs(tx, poor)
 
     def drop_votes(self, tx: Session, lesson: Record) -> None:
         """Drop the votes behind a lesson that is being deleted, so that it must be learned afresh."""

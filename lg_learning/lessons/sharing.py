@@ -297,9 +297,12 @@ class LessonStore:
         )
 
 
-def detail_finder(session: Session, scope: Scope, sources: Sequence[Trace]) -> DetailFinder:
-    """A finder that knows the user's profile and what was said in these runs' threads."""
-    runs = [each for source in sources for each in session.traces.around(source)]
+def _detail_finder(
+    session: Session, scope: Scope, trace_ids: Sequence[str], profile: list[Data]
+) -> DetailFinder:
+    """A finder that knows the user's profile and what was said in the threads of the newest of these runs."""
+    sources = session.traces.by_ids(trace_ids, limit=_SOURCE_RUNS)
+    runs = [*{each.id: each for source in sources for each in session.traces.around(source)}.values()]
     if not runs and scope.thread_id is not None:
         runs = session.traces.in_thread(scope, limit=20)
     definition = session.traces.definition_of(runs[0]) if runs else None
@@ -307,7 +310,7 @@ def detail_finder(session: Session, scope: Scope, sources: Sequence[Trace]) -> D
     public = describe(
         [definition.tools if definition else "", *(call.name for run in runs for call in run.tool_calls)]
     )
-    return DetailFinder(runs, profile=profile_of(session, scope), public=public)
+    return DetailFinder(runs, profile=profile, public=public)
 
 
 def profile_of(session: Session, scope: Scope) -> list[Data]:
@@ -321,9 +324,12 @@ def profile_of(session: Session, scope: Scope) -> list[Data]:
 def personal_details(session: Session, lesson: Record) -> list[str]:
     """What may be a personal detail or a link in any field of a lesson."""
     taught_by = [each.trace_id for each in session.observations.of_lesson(lesson.lineage, limit=_SOURCE_RUNS)]
-    sources = session.traces.by_ids([*taught_by, *lesson.traces], limit=_SOURCE_RUNS)
     scope = replace(scope_of(lesson), thread_id=next(iter(lesson.threads), None))
-    return detail_finder(session, scope, sources).find(lesson.data)
+    ids, profile = (*taught_by, *lesson.traces), profile_of(session, scope)
+    finder = session.precomputed(
+        ("details", scope, ids, describe(profile)), lambda read: _detail_finder(read, scope, ids, profile)
+    )
+    return finder.find(lesson.data)
 
 
 def agreed(versions: Sequence[Data]) -> tuple[int, Data]:

@@ -1,5 +1,6 @@
 """Which runs are worth a call of reflection, and why."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Literal
 
@@ -20,10 +21,15 @@ def signal_of(session: Session, trace: Trace, namespace: str | None) -> Signal |
     """The strongest reason to reflect on a run, if there is one."""
     if trace.reward is not None and trace.reward < POOR_SCORE:
         return "poor"
-    run = RunView(session, trace, (), namespace)
-    if trace.corrected or (trace.corrected is None and _reads_as_corrected(run)):
+
+    def found(test: Callable[[Session, RunView], bool]) -> bool:
+        return session.precomputed(
+            (test, trace.id), lambda read: test(read, RunView(read, trace, (), namespace))
+        )
+
+    if trace.corrected or (trace.corrected is None and found(_reads_as_corrected)):
         return "corrected"
-    if _has_unexplained_recovery(session, run):
+    if trace.tool_calls and found(_has_unexplained_recovery):
         return "recovered"
     if trace.reward is None or trace.reward < GOOD_SCORE:
         return None
@@ -37,11 +43,11 @@ def failures_of(trace: Trace) -> set[tuple[str, str | None]]:
     return {(call.name, call.error) for call in trace.failures}
 
 
-def _reads_as_corrected(run: RunView) -> bool:
+def _reads_as_corrected(_: Session, run: RunView) -> bool:
     """For a run that no judge was asked about: whether the user objected, and got another answer."""
     if not any(message.role == "assistant" for message in run.trace.messages):
         return False
-    before = run.thread[: run.thread.index(run.trace)][-1:]
+    before = [earlier for earlier, later in pairwise(run.thread) if later is run.trace]
     exchanges: list[tuple[str, str]] = []
     for message in (each for trace in (*before, run.trace) for each in trace.messages):
         if message.role == "user":
@@ -61,10 +67,11 @@ def _has_unexplained_recovery(session: Session, run: RunView) -> bool:
 
     def is_unexplained(failed: ToolCall) -> bool:
         outcome = run.retries.outcome(failed)
-        explained = outcome.rules or outcome.overrides or outcome.passed or error_text.is_transient(failed)
-        return not explained and any(call is outcome.retry for call in run.calls)
+        explained = outcome.rules or outcome.overrides or outcome.passed
+        return not explained and id(outcome.retry) in own and not error_text.is_transient(failed)
 
-    failed = [call for trace in run.thread for call in trace.failures] if run.calls else []
+    own = set(map(id, run.calls))
+    failed = [call for trace in run.thread for call in trace.failures]
     unexplained = {(call.name, call.error) for call in failed if is_unexplained(call)}
     for earlier in session.traces.reflected_before(run.trace, limit=_RECENT_RUNS) if unexplained else ():
         unexplained -= failures_of(earlier)

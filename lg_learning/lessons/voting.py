@@ -9,15 +9,17 @@ its key is made from: the source's name, and the proposal's topic and key.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import orjson
 
 from lg_learning.lessons import sharing
 from lg_learning.lessons.sharing import BLOCKED, LessonStore, id_under, source_key, told_by, unit_of
 from lg_learning.lessons.sources.base import LessonProposal, LessonSource, Part, RunView, Withdrawal
+from lg_learning.storage import locks
 from lg_learning.storage.database import Session
 from lg_learning.storage.lessons import SUFFIX, Observation
 from lg_learning.storage.votes import MAX_PARTS, Vote
@@ -32,16 +34,42 @@ _ERROR_WORDS = {"app_words", "error_words"}
 _CROWD = f"{SUFFIX}crowd"
 _FORMAT_1 = f"{SUFFIX}format1"
 
-Findings = list[LessonProposal | Withdrawal]
+# The work of a step is counted in votes.
+_STEP_SIZE, _TRANSACTION_SIZE = 4, 64
+
+
+class _Step(NamedTuple):
+    """A write that leaves the lessons consistent, and changes nothing more if it is repeated."""
+
+    apply: Callable[[Session], None]
+    size: int = _STEP_SIZE
 
 
 @dataclass(frozen=True)
 class RunProposals:
-    """What each source found in one run."""
+    """The writes that one run calls for, in order, and the kinds of the lessons that it proposes."""
 
-    by_source: list[tuple[LessonSource, Findings]]
-    thread: Collection[str] | None
-    """If a proposal awaits a retry, the ids of the thread's runs that the sources could see."""
+    steps: Sequence[_Step] = ()
+    kinds: Collection[str] = ()
+
+    @property
+    def size(self) -> int:
+        """0 if the run itself teaches nothing."""
+        return sum(step.size for step in self.steps)
+
+    def apply(self, tx: Session) -> None:
+        for step in self.steps:
+            step.apply(tx)
+
+    def in_parts(self) -> list["RunProposals"]:
+        """The steps in one or more groups, each small enough for a transaction."""
+        groups: list[list[_Step]] = [[]]
+        for step in self.steps:
+            size = sum(each.size for each in groups[-1])
+            if size and step.size and size + step.size > _TRANSACTION_SIZE:
+                groups.append([])
+            groups[-1].append(step)
+        return [replace(self, steps=group) for group in groups]
 
 
 @dataclass(frozen=True)
@@ -69,23 +97,19 @@ class VoteCounter:
         self._own_tools |= {f"search_{each.name}" for each in stores if each.subject == "agent"}
 
     def propose(self, session: Session, trace: Trace) -> RunProposals:
-        """Ask every source what a run teaches. This only reads."""
+        """Ask every source what a run teaches. This only reads. The writes need the lessons' lock."""
         run = self._view(session, trace)
-        by_source = [(source, list(source.propose(run))) for source in self._sources.values()]
-        waits = trace.thread_id and any(
-            isinstance(each, LessonProposal) and each.awaits_retry for _, found in by_source for each in found
-        )
-        return RunProposals(by_source, {each.id for each in run.thread} if waits else None)
-
-    def record(self, tx: Session, trace: Trace, proposals: RunProposals) -> set[str]:
-        """Store a run's votes, and settle earlier ones that awaited its calls. Returns their kinds."""
-        self._revisit_earlier_runs(tx, trace)
-        # The retry may have been stored, and learned from by another worker, since the sources looked.
-        if proposals.thread and tx.traces.last_id_in_thread(trace.scope) not in proposals.thread:
-            proposals = self.propose(tx, trace)
-        return {
-            kind for source, found in proposals.by_source for kind in self._vote(tx, source, trace, found)
-        }
+        steps, kinds, waits = [_Step(partial(self._revisit_earlier_runs, trace=trace), 0)], set[str](), False
+        for source in self._sources.values():
+            found = list(source.propose(run))
+            waits |= any(isinstance(each, LessonProposal) and each.awaits_retry for each in found)
+            planned = self._plan(source, run, found)
+            steps += planned.steps
+            kinds.update(planned.kinds)
+        if waits and trace.thread_id is not None:
+            seen = {each.id for each in run.thread}
+            steps.append(_Step(partial(self._revisit_if_overtaken, trace=trace, seen=seen), 0))
+        return RunProposals(steps, kinds)
 
     def withdraw_runs(self, tx: Session, trace_ids: Collection[str]) -> None:
         """Take back the examples and workflows of runs that turned out not to have served their request."""
@@ -168,24 +192,43 @@ class VoteCounter:
         return f"{source.name}:{sharing.topic_digest(scope, self._store.store.namespace, topic, *name)}"
 
     def _revisit_earlier_runs(self, tx: Session, trace: Trace) -> None:
+        """Settle the failures of the thread that awaited this run's calls."""
         worked = {call.name for call in trace.tool_calls if call.error is None}
-        if trace.thread_id is None or not worked:
-            return
-        waiting = tx.observations.waiting_in(unit_of(trace))
+        waiting = tx.observations.waiting_in(unit_of(trace)) if worked and trace.thread_id is not None else []
         for source in self._sources.values() if waiting else ():
             topics = {self._topic_id(source, trace.scope, tool).partition(":")[2] for tool in worked}
-            retried = [each for each in waiting if each.source in topics]
-            for earlier in tx.traces.around(trace) if retried else ():
-                before = [each for each in retried if each.trace_id == earlier.id]
-                if before and earlier is not trace:
-                    found = list(source.propose(self._view(tx, earlier)))
-                    kinds = self._vote(tx, source, earlier, found)
-                    for gone in (each for each in before if each.kind not in kinds):
-                        tx.observations.remove(kind=gone.kind, trace_id=earlier.id)
-                        self.withdraw(tx, trace_id=earlier.id, lesson_key=_key(source, gone.kind))
+            retried = [each for each in waiting if each.source in topics and each.trace_id != trace.id]
+            self._revisit(tx, source, trace, retried)
 
-    def _vote(self, tx: Session, source: LessonSource, trace: Trace, found: Findings) -> set[str]:
-        """Apply what one source found in a run, and return the kinds of the lessons that it proposed."""
+    def _revisit_if_overtaken(self, tx: Session, trace: Trace, seen: set[str]) -> None:
+        """The retry may have been stored, and learned from by another worker, since the sources looked."""
+        if not tx.traces.ids_around(trace) <= seen:
+            own = [each for each in tx.observations.waiting_in(unit_of(trace)) if each.trace_id == trace.id]
+            for source in self._sources.values():
+                self._revisit(tx, source, trace, [each for each in own if each.origin == source.name])
+
+    def _revisit(self, tx: Session, source: LessonSource, trace: Trace, waiting: list[Observation]) -> None:
+        """Ask a source again about those runs near `trace` that made these observations."""
+        nearby = tx.traces.ids_around(trace) if waiting else frozenset()
+        if not (ids := nearby.intersection(each.trace_id for each in waiting)):
+            return
+
+        def plan(session: Session) -> dict[str, RunProposals]:
+            runs = (self._view(session, each) for each in session.traces.around(trace) if each.id in ids)
+            return {run.trace.id: self._plan(source, run, list(source.propose(run))) for run in runs}
+
+        tx.require(locks.of_lessons(trace.scope))
+        for id, planned in tx.precomputed(("revisit", source.name, ids, nearby), plan).items():
+            planned.apply(tx)
+            for gone in (each for each in waiting if each.trace_id == id and each.kind not in planned.kinds):
+                tx.observations.remove(kind=gone.kind, trace_id=id)
+                self.withdraw(tx, trace_id=id, lesson_key=_key(source, gone.kind))
+
+    def _plan(
+        self, source: LessonSource, run: RunView, found: Sequence[LessonProposal | Withdrawal]
+    ) -> RunProposals:
+        """The writes for what one source found in a run."""
+        trace = run.trace
         merged: dict[_Lesson, LessonProposal] = {}
         for proposal in (each for each in found if isinstance(each, LessonProposal)):
             topic = self._topic_id(source, trace.scope, proposal.topic)
@@ -203,20 +246,30 @@ class VoteCounter:
                 waits = (earlier.awaits_retry or proposal.awaits_retry) and group is not overrides
                 merged[lesson] = replace(earlier, parts=[*earlier.parts, *group], awaits_retry=waits)
         proposed = {part.id for proposal in merged.values() for part in proposal.parts}
-        for withdrawal in (each for each in found if isinstance(each, Withdrawal)):
-            self._apply_withdrawal(tx, source, trace, withdrawal, proposed)
+        steps = [
+            _Step(
+                partial(self._apply_withdrawal, source=source, trace=trace, withdrawal=each, spared=proposed)
+            )
+            for each in dict.fromkeys(each for each in found if isinstance(each, Withdrawal))
+        ]
         for lesson, proposal in merged.items():
-            self._count(tx, lesson, trace, proposal)
-        owner = trace.scope.owner or ""
-        for topic in {lesson.topic for lesson in merged}:
+            count = partial(self._count, lesson=lesson, run=run, proposal=proposal)
+            steps.append(_Step(count, _STEP_SIZE + len({part.id for part in proposal.parts})))
+        if topics := {lesson.topic for lesson in merged}:
+            steps.append(
+                _Step(partial(self._keep_to_limits, source=source, scope=trace.scope, topics=topics))
+            )
+        return RunProposals(steps, {lesson.kind for lesson in merged})
+
+    def _keep_to_limits(self, tx: Session, source: LessonSource, scope: Scope, topics: Iterable[str]) -> None:
+        owner = scope.owner or ""
+        for topic in topics:
             self._evict(tx, owner, tx.votes.lesson_keys(owner, topic)[source.max_lessons :])
-        if merged and source.max_in_tenant:
-            agents = self._store.in_namespace(trace.scope)
-            for old in tx.lessons.beyond(agents, source.name, source.max_in_tenant):
+        if source.max_in_tenant:
+            for old in tx.lessons.beyond(self._store.in_namespace(scope), source.name, source.max_in_tenant):
                 if old.status == "active":
                     tx.votes.remove(lesson_key=old.key, part=told_by(old))
                 tx.lessons.erase([old.lineage])
-        return {lesson.kind for lesson in merged}
 
     def _apply_withdrawal(
         self, tx: Session, source: LessonSource, trace: Trace, withdrawal: Withdrawal, spared: set[str]
@@ -241,8 +294,11 @@ class VoteCounter:
             if own:
                 tx.lessons.erase([each.lineage for each in own])
 
-    def _count(self, tx: Session, lesson: _Lesson, trace: Trace, proposal: LessonProposal) -> None:
+    def _count(self, tx: Session, lesson: _Lesson, run: RunView, proposal: LessonProposal) -> None:
         """Store a run's votes in one lesson, and bring the records that they bear on up to date."""
+        if any(part.material == "example" for part in proposal.parts) and tx.turns.any_deleted(run.thread):
+            return  # What it quotes was deleted after the source looked.
+        trace = run.trace
         scope, at = trace.scope, trace.started_at.timestamp()
         owner = scope.owner or ""
         parts = list({part.id: replace(part, at=at) for part in proposal.parts}.values())[:MAX_PARTS]

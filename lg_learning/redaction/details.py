@@ -11,6 +11,7 @@ from typing import Any
 import orjson
 import regex
 
+from lg_learning.runtime.concurrency import give_way
 from lg_learning.text import values
 from lg_learning.text.tokens import describe, fold
 from lg_learning.types import Trace
@@ -62,6 +63,7 @@ class DetailFinder:
             for call in trace.tool_calls:
                 for value in (call.input, call.output, call.error):
                     self._note(value)
+                give_way()
         self._names = {name for name in self._names - self._public if len(name) > 2 or not name.isascii()}
 
     def find(self, value: Any) -> list[str]:

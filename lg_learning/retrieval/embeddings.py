@@ -428,16 +428,22 @@ class Backfill:
         if non_empty := [text for text in texts if text.strip()]:
             embedder.embed((), non_empty, _BACKFILL_SECONDS, document_seconds=0.5, background=True)
         packed = [*map(embedder.packed, texts)]
-        filled = 0
-        with self._db.write() as tx:
+        done = [
+            (row, vector)
+            for row, text, vector in zip(rows, texts, packed, strict=True)
+            if vector or not text.strip()
+        ]
+
+        def write(tx: Session) -> int:
             stored = embedder.check(tx)
             if not (stored and embedder.current):
                 return 0
-            for row, text, vector in zip(rows, texts, packed, strict=True):
-                if vector or not text.strip():
-                    tx.vectors.put(row, stored.id, vector)
-                    filled += 1
-        return filled
+            # In the partitions' order, so that two workers do not deadlock.
+            for row, vector in sorted(done, key=lambda each: each[0].partition):
+                tx.vectors.put(row, stored.id, vector)
+            return len(done)
+
+        return self._db.transact(write)
 
     def _sweep_step(self) -> bool:
         """Drop the next vectors of an earlier model, which makes their rows unembedded."""

@@ -12,7 +12,7 @@ from contextvars import Context, ContextVar, copy_context
 from functools import partial
 from queue import SimpleQueue
 from threading import Condition, Lock, RLock, Thread, get_ident
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -187,6 +187,33 @@ class ThreadPool:
             self._unfinished -= 1
         if resolve:
             resolve()
+
+
+class FairLock:
+    """A lock that a thread which has just released it cannot take again ahead of one that waits."""
+
+    def __init__(self) -> None:
+        self._next, self._held = Lock(), Lock()
+
+    def acquire(self, *, timeout: float) -> bool:
+        deadline = monotonic() + timeout
+        if not self._next.acquire(timeout=timeout):
+            return False
+        try:
+            return self._held.acquire(timeout=max(0.0, deadline - monotonic()))
+        finally:
+            self._next.release()
+
+    def release(self) -> None:
+        self._held.release()
+
+
+def give_way() -> None:
+    """Let another thread have the GIL. Background work calls this between its small steps.
+
+    A run drops the GIL at each of its many queries, and would wait 5 ms every time to get it back.
+    """
+    sleep(0)
 
 
 class DatabaseTimeout(NamedTuple):

@@ -6,7 +6,7 @@ a receipt. Unlike a run in Python, a request fails when the store does, since it
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -21,6 +21,8 @@ from lg_learning.redaction.masker import ERROR_CHARS
 from lg_learning.runtime import clock
 from lg_learning.server import models
 from lg_learning.server.inbox import SpanInbox
+from lg_learning.storage import locks
+from lg_learning.storage.database import Session
 from lg_learning.tracing.builder import tool_names
 from lg_learning.tracing.messages import derived_id
 from lg_learning.tracing.tool_calls import ToolEvent
@@ -91,16 +93,19 @@ class Endpoints:
         """Store a task that has ended, and learn from it. It is safe to send again."""
         trace = self._trace(request)
         content = _content(trace)
-        with self._db.write() as tx:
-            if tx.traces.exists(trace.id):
-                if _content(tx.traces.by_ids([trace.id])[0]) != content:
-                    raise TaskConflictError(f"A different task has the task_id {trace.id}.")
-                return models.TaskResponse(trace_id=trace.id, status="duplicate")
-            if not self._recorder.add(tx, trace):
-                return models.TaskResponse(trace_id=trace.id, status="forgotten")
-        self._recorder.announce(trace)
-        self._recorder.settle(trace.scope)  # Now, since the user's next task may reach another process.
-        return models.TaskResponse(trace_id=trace.id, status="stored")
+
+        def write(tx: Session) -> Literal["stored", "duplicate", "forgotten"]:
+            if not tx.traces.exists(trace.id):
+                return "stored" if self._recorder.add(tx, trace) else "forgotten"
+            if _content(tx.traces.by_ids([trace.id])[0]) != content:
+                raise TaskConflictError(f"A different task has the task_id {trace.id}.")
+            return "duplicate"
+
+        status = self._db.transact(write, [locks.named("task", trace.id)])
+        if status == "stored":
+            self._recorder.announce(trace)
+            self._recorder.settle(trace.scope)  # Now, since the user's next task may reach another process.
+        return models.TaskResponse(trace_id=trace.id, status=status)
 
     def reward(self, request: models.RewardRequest) -> models.RewardResponse:
         """Score a task, a trace or a thread. A second score replaces the first."""

@@ -3,7 +3,7 @@
 import os
 import re
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from secrets import token_hex
@@ -17,6 +17,7 @@ from sqlalchemy.exc import ArgumentError, DisconnectionError
 from lg_learning.errors import ConfigurationError
 from lg_learning.runtime.concurrency import RUN_TIMEOUT
 from lg_learning.storage import migrations
+from lg_learning.storage.locks import AdvisoryLock
 
 SQLITE_FILE = "learning.db"
 WAIT_SECONDS = 10
@@ -48,7 +49,8 @@ class Backend(Protocol):
     def set_up(self, driver: Any) -> None:
         """Prepare a database that is about to get its tables."""
 
-    def begin(self, driver: Any, *, alone: bool, deadline: float) -> None: ...
+    def begin(self, driver: Any, locks: Sequence[AdvisoryLock], deadline: float) -> None:
+        """Begin a transaction that writes, once it has these locks, or one that covers them."""
 
     def begin_read(self, driver: Any, *, snapshot: bool) -> None:
         """Begin a transaction that only reads. With `snapshot`, all its statements see the same data."""
@@ -116,7 +118,7 @@ class Sqlite:
         with FileLock(self._file.with_name("setup.lock"), timeout=WAIT_SECONDS):
             driver.execute("PRAGMA journal_mode=WAL")
 
-    def begin(self, driver: Any, *, alone: bool, deadline: float) -> None:
+    def begin(self, driver: Any, locks: Sequence[AdvisoryLock], deadline: float) -> None:
         # SQLite's busy handler backs off, which starves the writer that has waited longest. So poll.
         driver.execute("PRAGMA busy_timeout=3")
         try:
@@ -223,7 +225,8 @@ class Postgres:
     error: type[Exception] = OSError  # Until the driver is imported.
     # A client that freezes or is cut off in a transaction must not hold its locks for long.
     _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '60s'"
-    _LOCK = f"SELECT pg_advisory_xact_lock({0x6C675F6C6561726E})"
+    # Rather than wait for a row while it holds others that a run may need, a transaction starts again.
+    _BRIEF_WAITS = "SET LOCAL lock_timeout = '50ms'"
     _SEARCH_PATH = re.compile(r"(?:^|\s)(?:-c\s*|--)search[_-]path=((?:\\.|\S)*)", re.IGNORECASE)
     _DEFAULTS = (("connect_timeout", "3"), ("application_name", "lg-learning"), ("keepalives_idle", "30"))
 
@@ -309,8 +312,12 @@ class Postgres:
     def set_up(self, driver: Any) -> None:
         pass
 
-    def begin(self, driver: Any, *, alone: bool, deadline: float) -> None:
-        driver.execute(f"{self._BEGIN}; {self._local_settings}; {self._LOCK if alone else ''}", prepare=False)
+    def begin(self, driver: Any, locks: Sequence[AdvisoryLock], deadline: float) -> None:
+        statements = [self._BEGIN, self._local_settings]
+        statements += (f"SELECT pg_advisory_xact_lock{'_shared' * shared}({key})" for key, shared in locks)
+        if locks and locks[0].shared:
+            statements.append(self._BRIEF_WAITS)
+        driver.execute("; ".join(statements), prepare=False)
 
     def begin_read(self, driver: Any, *, snapshot: bool) -> None:
         level = "REPEATABLE READ" if snapshot else "READ COMMITTED"

@@ -22,6 +22,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import sqlite
 
+from lg_learning.storage.locks import AdvisoryLock, MissingLockError, covers
+from lg_learning.storage.trace_cache import TraceCache
 from lg_learning.types import ALL_TENANTS, USER_PREFIX, Scope, owner_prefix
 
 T = TypeVar("T")
@@ -143,7 +145,9 @@ def _select_by_key(
 class Connection:
     """One pooled connection, with a fast path that bypasses SQLAlchemy's execution layer."""
 
-    def __init__(self, engine: Engine, idle: list[PoolProxiedConnection] | None = None) -> None:
+    def __init__(
+        self, engine: Engine, trace_cache: TraceCache, idle: list[PoolProxiedConnection] | None = None
+    ) -> None:
         """Reusing a connection from `idle` costs a fraction of a checkout from the pool."""
         self._engine = engine
         self._idle = idle
@@ -156,6 +160,14 @@ class Connection:
         self.driver: Any = self._pooled.driver_connection
         self.versions: dict[str, int] = {}
         """The new version of each partition that this transaction has written to."""
+        self.trace_cache = trace_cache
+        self.locks: Collection[AdvisoryLock] | None = None
+        """The locks of a transaction that runs beside others, and can start again to get more."""
+
+    def require(self, *locks: AdvisoryLock) -> None:
+        """Have the transaction start again unless it began with these locks, so that what it read is true."""
+        if self.locks is not None and not all(covers(self.locks, lock) for lock in locks):
+            raise MissingLockError(locks)
 
     @property
     def core(self) -> sqlalchemy.Connection:

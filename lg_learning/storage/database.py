@@ -1,12 +1,12 @@
 """One database, SQLite or Postgres, opened on first use, and its sessions."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from threading import Lock
 from time import monotonic, sleep
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Engine, PoolProxiedConnection, exc, select
 
@@ -22,6 +22,7 @@ from lg_learning.storage.evidence import EvidenceRepository
 from lg_learning.storage.injections import InjectionRepository
 from lg_learning.storage.lessons import LessonRepository, ObservationRepository, ToolSchemaRepository
 from lg_learning.storage.listings import ListingRepository
+from lg_learning.storage.locks import EVERYTHING, AdvisoryLock, MissingLockError, in_order
 from lg_learning.storage.mining import MiningRepository
 from lg_learning.storage.partitions import PartitionRepository, PropertyRepository
 from lg_learning.storage.queue import QueueRepository
@@ -30,6 +31,7 @@ from lg_learning.storage.reports import ReportRepository
 from lg_learning.storage.spans import SpanRepository
 from lg_learning.storage.tenants import TenantRepository
 from lg_learning.storage.tool_counts import ToolCountRepository
+from lg_learning.storage.trace_cache import TraceCache
 from lg_learning.storage.traces import TraceRepository
 from lg_learning.storage.usage import UsageRepository
 from lg_learning.storage.vectors import VectorRepository
@@ -40,16 +42,50 @@ DEFAULT_FOLDER = ".lg_learning"
 _SLOW_SECONDS = 1.0
 _PROBE_SECONDS = 0.2
 _CHECKPOINT_MILLISECONDS = 200
+# After this long with SQLite's lock, background work leaves it free for as long as a waiter takes to look.
+_TURN_SECONDS, _GAP_SECONDS = 0.01, 0.003
+_LOCK_CONFLICTS = ("55P03", "40P01")  # Postgres's codes for a lock timeout and a deadlock.
 _PING = Prepared(lambda _: select(1))
 _open_at_fork: set[Path] = set()
+T = TypeVar("T")
 
 
 class OutageError(StorageError):
     """The database is down, locked or full. The same work may succeed later."""
 
 
+class _ConflictError(OutageError):
+    """Another transaction held a row for too long."""
+
+
+class _NotComputedError(Exception):
+    """The transaction has to start again, once `compute` has run outside it."""
+
+    def __init__(self, compute: Callable[["Session"], object]) -> None:
+        self.compute = compute
+
+
 class Session(Connection):
     """A unit of work: the repositories on one connection, in a transaction if it came from a write."""
+
+    results: dict[Hashable, Any] | None = None
+    """What has been computed for a `Database.transact`."""
+    restartable = False
+
+    def precomputed(self, key: Hashable, work: Callable[["Session"], T]) -> T:
+        """The result of slow work that only reads, which `Database.transact` does outside its transaction.
+
+        `work` then sees only committed rows. `key` must name whatever else the result depends on.
+        In any other session the work is simply done.
+        """
+        if self.results is None:
+            return work(self)
+        if key not in self.results:
+            if self.restartable:
+                raise _NotComputedError(lambda session: session.precomputed(key, work))
+            self.results[key] = work(self)
+        result: T = self.results[key]
+        return result
 
     @property
     def records(self) -> RecordRepository:
@@ -156,7 +192,9 @@ class Database:
         self.folder = self._backend.folder
         self.on_first_write: Callable[[Session], object] | None = None
         """Runs first in each transaction, until it returns `None` in one that commits."""
+        self.trace_cache = TraceCache()
         self._engine: Engine | None = None
+        self._held_seconds = 0.0
         self._in_use: list[None] = []  # A counter that needs no lock.
         self._reset()
         concurrency.before_fork.add(self._disconnect)
@@ -189,12 +227,50 @@ class Database:
         return self._session(self._reads, snapshot=True)
 
     def write(self) -> AbstractContextManager[Session]:
-        """A transaction that excludes other `write` transactions, so what it reads stays true."""
-        return self._transaction(alone=True)
+        """A transaction that excludes every other `write` and `transact`, so what it reads stays true."""
+        return self._transaction([EVERYTHING])
 
     def append(self) -> AbstractContextManager[Session]:
-        """A transaction that, on Postgres, runs beside others and relies on row locks."""
-        return self._transaction(alone=False)
+        """A transaction that, on Postgres, runs beside all others and relies on row locks."""
+        return self._transaction([])
+
+    def transact(
+        self,
+        work: Callable[[Session], T],
+        locks: Collection[AdvisoryLock] = (),
+        *,
+        prepare: Callable[[Session], object] | None = None,
+    ) -> T:
+        """Call `work` in a short transaction that, on Postgres, excludes only those with the same locks.
+
+        The transaction is rolled back and `work` is called again if it needs another lock or a
+        `precomputed` result, or meets a locked row. So it must be safe to repeat.
+
+        Args:
+            work: What to do. Its result is returned.
+            locks: The locks that it is expected to need.
+            prepare: Is called first, with a session for reads, to ask for the expected `precomputed` results.
+        """
+        deadline = monotonic() + concurrency.database_timeout.get().seconds
+        wanted, results = set(locks), dict[Hashable, Any]()
+        while True:
+            if prepare:
+                with self.read() as session:
+                    session.results = results
+                    prepare(session)
+            try:
+                with self._transaction(in_order(wanted), takes_turns=True) as tx:
+                    tx.results, tx.restartable, tx.locks = results, True, None if self.folder else wanted
+                    return work(tx)
+            except _NotComputedError as missing:
+                prepare = missing.compute
+            except MissingLockError as missing:
+                wanted.update(missing.locks)
+                prepare = None
+            except _ConflictError:
+                if monotonic() > deadline:
+                    raise
+                prepare = None
 
     def vacuum(self) -> None:
         """Rebuild SQLite's file. `secure_delete` wipes a row, but not the copies left by page splits."""
@@ -219,11 +295,12 @@ class Database:
     def close(self) -> None:
         self._reads.stop()
         self._writes.stop()
+        self.trace_cache.clear()
         self._disconnect()
 
     @contextmanager
     def _session(
-        self, breaker: CircuitBreaker, lock: "Lock | None" = None, *, snapshot: bool = False
+        self, breaker: CircuitBreaker, lock: concurrency.FairLock | None = None, *, snapshot: bool = False
     ) -> Iterator[Session]:
         """Check out a connection, and turn the libraries' errors into `StorageError`."""
         if (cause := self._reads.failure or breaker.failure) and concurrency.database_timeout.get().in_a_run:
@@ -242,7 +319,7 @@ class Database:
                 try:
                     # Postgres checks each connection as it leaves the pool.
                     idle = self._idle if self.folder and not self.read_only else None
-                    with Session(engine, idle) as session:
+                    with Session(engine, self.trace_cache, idle) as session:
                         if breaker is self._reads and (snapshot or self._backend.reads_in_transaction):
                             with self._read_transaction(session, snapshot=snapshot):
                                 yield session
@@ -263,21 +340,32 @@ class Database:
             concurrency.connection_in_use.leave(entry)
 
     @contextmanager
-    def _transaction(self, *, alone: bool) -> Iterator[Session]:
-        deadline = monotonic() + concurrency.database_timeout.get().seconds
+    def _transaction(self, locks: Sequence[AdvisoryLock], *, takes_turns: bool = False) -> Iterator[Session]:
+        timeout = concurrency.database_timeout.get()
+        deadline = monotonic() + timeout.seconds
         # SQLite's wait is a poll, so this process's writers queue on a lock instead.
         with self._session(self._writes, self._writer if self.folder else None) as session:
-            with self._in_transaction(session, alone=alone, deadline=deadline):
-                hook = self.on_first_write
+            with self._in_transaction(session, locks, deadline):
+                began, hook = monotonic(), self.on_first_write
                 hook_done = hook is not None and hook(session) is None
                 yield session
             if hook_done:
                 self.on_first_write = None
+            if takes_turns and self.folder and not timeout.in_a_run:
+                self._let_other_processes_in(monotonic() - began)
+
+    def _let_other_processes_in(self, held_seconds: float) -> None:
+        self._held_seconds += held_seconds
+        if self._held_seconds > _TURN_SECONDS:
+            self._held_seconds = 0.0
+            sleep(_GAP_SECONDS)
 
     @contextmanager
-    def _in_transaction(self, session: Session, *, alone: bool, deadline: float) -> Iterator[None]:
+    def _in_transaction(
+        self, session: Session, locks: Sequence[AdvisoryLock], deadline: float
+    ) -> Iterator[None]:
         try:
-            self._backend.begin(session.driver, alone=alone, deadline=deadline)
+            self._backend.begin(session.driver, locks, deadline)
             yield
             self._backend.commit(session.driver)
         except BaseException:
@@ -298,7 +386,7 @@ class Database:
         except self._backend.error:
             session.discard()
 
-    def _acquire(self, lock: Lock) -> None:
+    def _acquire(self, lock: "Lock | concurrency.FairLock") -> None:
         seconds = concurrency.database_timeout.get().seconds
         if not lock.acquire(timeout=seconds):
             raise OutageError(f"Storage at {self} was busy for {seconds:g} s.")
@@ -318,12 +406,12 @@ class Database:
 
     def _migrated(self, engine: Engine) -> Engine:
         try:
-            with Session(engine) as session:
+            with Session(engine, self.trace_cache) as session:
                 with self._read_transaction(session):
                     version = migrations.stored_version(session.core)
                 if version != migrations.format_version():
                     self._backend.set_up(session.driver)
-                    with self._in_transaction(session, alone=True, deadline=monotonic() + WAIT_SECONDS):
+                    with self._in_transaction(session, [EVERYTHING], monotonic() + WAIT_SECONDS):
                         migrations.upgrade(session.core)
         except BaseException:
             engine.dispose()
@@ -337,6 +425,8 @@ class Database:
         message = f"Storage at {self} failed: {str(cause).strip().partition(chr(10))[0]}"
         if transient and not self.folder and getattr(cause, "sqlstate", None) is None:
             self._disconnect()  # The idle connections are dead too, and would each have to time out.
+        if getattr(cause, "sqlstate", None) in _LOCK_CONFLICTS:
+            return _ConflictError(message)
         return OutageError(message) if transient else StorageError(message)
 
     def _probe_reads(self) -> None:
@@ -362,6 +452,6 @@ class Database:
             # SQLite would take the parent's file locks for this process's own, and corrupt the database.
             _open_at_fork.add(self.folder)
         self._idle: list[PoolProxiedConnection] = []
-        self._opening, self._writer = Lock(), Lock()
+        self._opening, self._writer = Lock(), concurrency.FairLock()
         self._reads = CircuitBreaker(_PROBE_SECONDS, _PROBE_SECONDS, self._probe_reads)
         self._writes = CircuitBreaker(_PROBE_SECONDS, _PROBE_SECONDS, self._probe_writes)

@@ -7,7 +7,7 @@ A run has up to two outcomes for a lesson. Its reward is that of its `AGENT` ent
 arm's name. How its tool calls went is in the lesson's own entry, and is summed under `CALLS` + the arm.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -168,10 +168,11 @@ class EvidenceRepository(Repository):
         rows = self._sql.fast(_ENTRIES, {"id": trace_id})
         return {lesson: EvidenceEntry(*entry) for lesson, *entry in rows}
 
-    def save_entry(self, trace: Trace, unit: str, lesson: int, entry: EvidenceEntry) -> None:
+    def save_entries(self, trace: Trace, unit: str, entries: Mapping[int, EvidenceEntry]) -> None:
         run = {"trace_id": trace.id, "project": trace.project, "owner": trace.scope.owner, "unit": unit}
         at = trace.started_at.timestamp()
-        self._sql.fast(_SAVE_ENTRY, {**run, "at": at, "lesson": lesson, **entry._asdict()})
+        rows = [{**run, "at": at, "lesson": lesson, **entry._asdict()} for lesson, entry in entries.items()]
+        self._sql.many(_SAVE_ENTRY, rows)
 
     def unit_sums(self, unit: str) -> UnitSums:
         rows = self._sql.fast(_UNIT, {"unit": unit})
@@ -179,8 +180,11 @@ class EvidenceRepository(Repository):
 
     def save_unit_sums(self, project: str, owner: str, unit: str, sums: UnitSums) -> None:
         place = {"project": project, "owner": owner, "unit": unit}
-        for (lesson, arm), (runs, total) in sums.items():
-            self._sql.fast(_SAVE_UNIT, {**place, "lesson": lesson, "arm": arm, "runs": runs, "total": total})
+        rows = [
+            {**place, "lesson": lesson, "arm": arm, "runs": runs, "total": total}
+            for (lesson, arm), (runs, total) in sums.items()
+        ]
+        self._sql.many(_SAVE_UNIT, rows)
 
     def all_unit_sums(self, project: str, owner: str) -> Iterator[UnitSums]:
         """The sums of each of an owner's units."""

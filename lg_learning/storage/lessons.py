@@ -11,6 +11,7 @@ from typing import Any, Unpack
 import orjson
 from sqlalchemy import bindparam, delete, insert, literal_column, or_, select, update
 
+from lg_learning.storage import locks
 from lg_learning.storage.connection import (
     Condition,
     Prepared,
@@ -171,7 +172,9 @@ class LessonRepository(Repository):
         versions = select(records.c.id).where(_in_lineages(lineages)).correlate(None)
         self._sql.run(update(records).where(records.c.superseded_by.in_(versions)).values(superseded_by=None))
         deletion = delete(records).where(records.c.store == LESSONS, _in_lineages(lineages))
-        for partition in set(self._sql.run(deletion.returning(records.c.scope)).scalars()):
+        gone = self._sql.run(deletion.returning(*records.c["scope", "project", "tenant_id"]))
+        for partition, project, tenant_id in {*gone}:
+            self._sql.require(locks.of_lessons(Scope(project, "", tenant_id=tenant_id)))
             PartitionRepository(self._sql).invalidate(partition)
         self.drop_bookkeeping(lineages)
 

@@ -6,22 +6,24 @@ A trace goes through two stages: first the rules, which need no model, and then 
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, and_, bindparam, case, exists, func, null, or_, select, update
 
 from lg_learning.errors import StorageError
-from lg_learning.runtime import clock
-from lg_learning.storage.connection import Prepared, Repository, Row
+from lg_learning.runtime import clock, concurrency
+from lg_learning.storage.connection import Prepared, Repository, Row, in_batches
 from lg_learning.storage.partitions import PropertyRepository
 from lg_learning.storage.tables import traces
 from lg_learning.storage.traces import COLUMNS, from_row
 from lg_learning.types import Trace
 
 _CLOCK_SLACK_SECONDS = 5.0
+_MAX_CLAIM_CHARS = 2**20  # SQLite copies a whole row to lease it.
+_ROWS_AT_ONCE = 4
 REFLECTED, REFLECTED_UNSCORED = 1, 2
 """Values of `reflected`. After the second, a poor score from the app still earns one more call."""
-_JOB_COLUMNS = (*COLUMNS, traces.c.extracted, traces.c.reflected, traces.c.attempts)
+_JOB_COLUMNS = (*COLUMNS, traces.c.extracted, traces.c.reflected, traces.c.attempts, traces.c.seq)
 
 # Conditions. An expression in place of a column, such as `seq + 0`, keeps the planner on the small indexes
 # of waiting traces and off those of the whole history.
@@ -112,11 +114,12 @@ _GIVE_UP = Prepared(
 )
 _STILL_HELD = Prepared(
     lambda _: (
-        select(traces.c.id, traces.c.reward, traces.c.reward_reason, traces.c.reward_source)
-        .where(_UNDER_LEASE)
+        select(traces.c.reward, traces.c.reward_reason, traces.c.reward_source)
+        .where(_THE_TRACE, traces.c.lease + "" == bindparam("token"))
         .with_for_update()
     )
 )
+_HELD = Prepared(lambda _: select(*_JOB_COLUMNS).where(_UNDER_LEASE))
 _LEASES = Prepared(
     lambda _: select(traces.c.lease, traces.c.lease_until).where(traces.c.lease > "").order_by(traces.c.lease)
 )
@@ -129,17 +132,18 @@ _BUSY_OWNERS = select(_other.c.owner).where(
     (_other.c.rules_due + 0).is_not(None),
 )
 _DUE_FOR_RULES = (
-    select(*_JOB_COLUMNS, traces.c.seq)
+    select(traces.c.seq)
     .where(
         _IN_PROJECT, traces.c.rules_due <= _NOW, traces.c.lease.is_(None), traces.c.owner.not_in(_BUSY_OWNERS)
     )
     .order_by(traces.c.rules_due)
 )
-_ANY_DUE_FOR_RULES = Prepared(lambda _: _DUE_FOR_RULES.with_only_columns(traces.c.seq).limit(1))
-_NEXT_FOR_RULES = Prepared(
-    lambda _: _DUE_FOR_RULES.limit(bindparam("size")).with_for_update(skip_locked=True, of=traces)
+_ANY_DUE_FOR_RULES = Prepared(lambda _: _DUE_FOR_RULES.limit(1))
+# A locked row is not skipped, since its owner's next trace would overtake it.
+_NEXT_FOR_RULES = Prepared(lambda _: _DUE_FOR_RULES.limit(bindparam("size")).with_for_update(of=traces))
+_FINISH_RULES = Prepared(
+    lambda _: update(traces).where(_THE_TRACE).values(lease=null(), lease_until=null(), rules_due=null())
 )
-_FINISH_RULES = _releasing(rules_due=null())
 _QUEUE_FOR_MODEL = Prepared(
     lambda _: (
         update(traces)
@@ -166,7 +170,7 @@ _END_PAUSES = Prepared(
 
 # The model stage.
 _DUE_FOR_MODEL = (
-    select(*_JOB_COLUMNS, traces.c.owner, traces.c.failure)
+    select(*traces.c["id", "owner", "extracted", "attempts", "failure"])
     .where(_IN_PROJECT, traces.c.model_due <= bindparam("now"), *_READY, _IS_NEXT_OF_OWNER)
     .order_by(traces.c.model_due)
     .limit(1)
@@ -184,9 +188,12 @@ _OF_OWNER = Prepared(
     )
 )
 _IF_READY = Prepared(
+    lambda _: select(*_JOB_COLUMNS).where(_THE_TRACE, traces.c.attempts < bindparam("max_calls"), *_READY)
+)
+_LOCK_IF_READY = Prepared(
     lambda _: (
-        select(*_JOB_COLUMNS)
-        .where(_THE_TRACE, traces.c.attempts < bindparam("max_calls"), *_READY)
+        select(traces.c.seq)
+        .where(traces.c.seq == bindparam("seq"), *_READY)
         .with_for_update(skip_locked=True)
     )
 )
@@ -224,6 +231,18 @@ class Job:
     reflected: int = 0
     attempts: int = 0
     """The model calls made for it before this one."""
+    position: int = 0
+    """Its place in the order of arrival."""
+
+
+class QueueHead(NamedTuple):
+    """The trace that is due first for the model, without its body."""
+
+    trace_id: str
+    owner: str
+    extracted: int
+    attempts: int
+    failure: str | None
 
 
 @dataclass(frozen=True)
@@ -333,8 +352,15 @@ class QueueRepository(Repository):
 
     def still_held(self, token: str, jobs: Iterable[Job]) -> list[Job]:
         """Lock the jobs and refresh their rewards. Those that were erased or taken over are left out."""
-        rewards = {row[0]: row[1:] for row in self._sql.fast(_STILL_HELD, {"token": token})}
-        return [_with_reward(job, rewards[job.trace.id]) for job in jobs if job.trace.id in rewards]
+        return [
+            _with_reward(job, reward)
+            for job in jobs
+            for reward in self._sql.fast(_STILL_HELD, {"trace": job.trace.id, "token": token})
+        ]
+
+    def held(self, token: str) -> list[Row]:
+        """The rows under a lease, for `parse_jobs`."""
+        return self._sql.fast(_HELD, {"token": token})
 
     def leases(self) -> dict[str, float]:
         """When each lease ends, by its token, in all projects."""
@@ -354,39 +380,58 @@ class QueueRepository(Repository):
 
     def claim_for_rules(self, project: str, token: str, size: int, seconds: float) -> list[Row]:
         """Lease the next traces, skipping owners that another worker holds. Returns rows for `parse_jobs`."""
-        rows = sorted(self._sql.fast(_NEXT_FOR_RULES, _values(project, size=size)), key=lambda row: row[-1])
+        due = [seq for (seq,) in self._sql.fast(_NEXT_FOR_RULES, _values(project, size=size))]
+        rows: list[Row] = []
+        for batch in in_batches(due, _ROWS_AT_ONCE):
+            rows += self._sql.by_key(traces, "seq", tuple(each.name for each in _JOB_COLUMNS), batch)
+            if sum(len(row[1]) for row in rows) > _MAX_CLAIM_CHARS:
+                break
         self.hold(token, [row[0] for row in rows], seconds)
-        return rows
+        return sorted(rows, key=lambda row: row[-1])
 
-    def finish_rules(self, project: str, token: str, for_model: Collection[str], max_calls: int) -> None:
-        """End the lease, and queue the traces in `for_model` for the model if they are not queued yet."""
+    def finish_rules(
+        self, project: str, token: str, done: Iterable[str], for_model: Collection[str], max_calls: int
+    ) -> None:
+        """Free the traces that are `done`, and see that those in `for_model` are queued for the model."""
         terms = {"now": clock.seconds(), "max_calls": max_calls}
         self._sql.many(_QUEUE_FOR_MODEL, [{"trace": each, **terms} for each in for_model])
         self._sql.fast(_END_PAUSES, _values(project, token=token))
-        self._sql.fast(_FINISH_RULES, {"token": token})
+        self._sql.many(_FINISH_RULES, [{"trace": each} for each in done])
 
     # The model stage
 
     def any_due_for_model(self, project: str) -> bool:
         return bool(self._sql.fast(_ANY_DUE_FOR_MODEL, _values(project)))
 
-    def next_conversation(
-        self, project: str, *, size: int, max_calls: int, alone_after: tuple[str, ...]
-    ) -> list[Job]:
-        """Lock up to `size` turns of the conversation that is due first.
-
-        Corrupt traces, and those with no calls left, are given up on the way. A trace whose last failure
-        starts with one of `alone_after` comes by itself.
-        """
+    def next_for_model(self, project: str, max_calls: int) -> QueueHead | None:
+        """Lock the trace that is due first. Those with no calls left are given up on the way."""
         while rows := self._sql.fast(_NEXT_FOR_MODEL, _values(project)):
-            trace_id, *_, owner, failure = rows[0]
-            jobs, corrupt = parse_jobs(rows)
-            if jobs and jobs[0].attempts < max_calls:
-                if (failure or "").startswith(alone_after):
-                    return jobs
-                return jobs + self._following(jobs[0], owner, size, max_calls)
-            self.give_up(corrupt or {trace_id: failure or "Its calls are used up."})
-        return []
+            head = QueueHead(*rows[0])
+            if head.attempts < max_calls:
+                return head
+            self.give_up({head.trace_id: head.failure or "Its calls are used up."})
+        return None
+
+    def following(self, head: Job, owner: str, size: int, max_calls: int) -> list[Job]:
+        """The ready turns that follow `head` in its conversation, to make up to `size` with it."""
+        # A batch that keeps failing shrinks, so that one bad turn does not fail the others.
+        size >>= max(0, head.attempts - 1)
+        waiting = self._sql.fast(_OF_OWNER, {"in_project": head.trace.project, "owner": owner, "size": size})
+        jobs: list[Job] = []
+        for trace_id, agent, thread_id, *_ in waiting:
+            if trace_id == head.trace.id:
+                continue
+            if (agent, thread_id) != (head.trace.agent, head.trace.thread_id):
+                break
+            ready, _ = parse_jobs(self._sql.fast(_IF_READY, {"trace": trace_id, "max_calls": max_calls}))
+            if not ready:
+                break
+            jobs += ready
+        return jobs
+
+    def lock_if_ready(self, job: Job) -> bool:
+        """Lock a job from `following`, and say whether it still waits for the model and for nothing else."""
+        return bool(self._sql.fast(_LOCK_IF_READY, {"seq": job.position}))
 
     def finish_model(
         self, token: str, reflected: Mapping[str, int], again: Collection[str], max_calls: int
@@ -424,32 +469,17 @@ class QueueRepository(Repository):
         """End a lease for which no call was made. Its traces are due again at `until`."""
         self._sql.fast(_DEFER, {"token": token, "due": until})
 
-    def _following(self, head: Job, owner: str, size: int, max_calls: int) -> list[Job]:
-        # A batch that keeps failing shrinks, so that one bad turn does not fail the others.
-        size >>= max(0, head.attempts - 1)
-        waiting = self._sql.fast(_OF_OWNER, {"in_project": head.trace.project, "owner": owner, "size": size})
-        jobs: list[Job] = []
-        for trace_id, agent, thread_id, *_ in waiting:
-            if trace_id == head.trace.id:
-                continue
-            if (agent, thread_id) != (head.trace.agent, head.trace.thread_id):
-                break
-            ready, _ = parse_jobs(self._sql.fast(_IF_READY, {"trace": trace_id, "max_calls": max_calls}))
-            if not ready:
-                break
-            jobs += ready
-        return jobs
-
 
 def parse_jobs(rows: Sequence[Row]) -> tuple[list[Job], dict[str, str]]:
     """The jobs in claimed rows, and the error of each corrupt trace by its id."""
     jobs, corrupt = [], {}
     for row in rows:
-        extracted, reflected, attempts = row[len(COLUMNS) : len(_JOB_COLUMNS)]
+        extracted, *progress = row[len(COLUMNS) : len(_JOB_COLUMNS)]
         try:
-            jobs.append(Job(from_row(row), bool(extracted), reflected, attempts))
+            jobs.append(Job(from_row(row), bool(extracted), *progress))
         except StorageError as error:
             corrupt[row[0]] = str(error)
+        concurrency.give_way()
     return jobs, corrupt
 
 

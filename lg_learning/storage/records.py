@@ -11,8 +11,8 @@ import orjson
 from sqlalchemy import ColumnElement, bindparam, func, insert, or_, select, update
 
 from lg_learning.runtime import clock
-from lg_learning.storage import partitions
-from lg_learning.storage.connection import Prepared, Repository, Row, matching
+from lg_learning.storage import locks, partitions
+from lg_learning.storage.connection import Prepared, Repository, Row, in_batches, matching
 from lg_learning.storage.partitions import PartitionRepository
 from lg_learning.storage.tables import records
 from lg_learning.text import flags
@@ -130,6 +130,7 @@ class RecordRepository(Repository):
 
     def add(self, record: Record, embedding: Embedding | None = None) -> Record:
         """Insert the record and set its id."""
+        self._sql.require(locks.of_record(record, partitions.partition_of(record)))
         [(record.id,)] = self._sql.fast(_INSERT, self._new_row(record, embedding))
         return record
 
@@ -140,6 +141,7 @@ class RecordRepository(Repository):
     def change(self, record: Record, **changes: Any) -> Record:
         """Set fields of a stored record in place, keeping its partition, terms and vector in step."""
         old_partition = partitions.partition_of(record)
+        self._sql.require(locks.of_record(record, old_partition))
         changes["updated_at"] = clock.now()
         for name, value in changes.items():
             setattr(record, name, value)
@@ -296,6 +298,19 @@ class TurnRepository(Repository):
     def forgotten(self, trace: Trace) -> set[str]:
         """The ids of the trace's messages that were deleted with a fact, and must not be learned again."""
         return {message.id for message in trace.messages if self.status_of(trace, message) == "deleted"}
+
+    def any_deleted(self, thread: Sequence[Trace]) -> bool:
+        """Whether a message of these runs, which are of one thread, has been deleted."""
+        said = {(message.id, _checksum(message)) for trace in thread for message in trace.messages}
+        partition, thread_id = partitions.partition_for(thread[0].scope, "user"), thread[0].thread_id
+        turns = matching(records, {"scope": partition, "store": TURNS, "thread_id": thread_id})
+        # "+ ''" keeps the planner on the index of keys.
+        deleted = select(records.c.key, records.c.meta).where(*turns, records.c.status + "" == "deleted")
+        return any(
+            (key, orjson.loads(meta)["checksum"]) in said
+            for ids in in_batches({id for id, _ in said})
+            for key, meta in self._sql.run(deleted.where(records.c.key.in_(ids))).all()
+        )
 
     def add(self, trace: Trace, status: Status, known_vector: KnownVector | None = None) -> list[Message]:
         """Store and return the trace's new messages. Unless they are active, only their ids are kept."""

@@ -1,7 +1,7 @@
 """Each run's tool calls and errors, and their running sums by tenant, agent, tool and day."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import orjson
@@ -30,9 +30,14 @@ _ADD_TO_DAY = saving(tool_days, adding=("calls", "errors"))
 class ToolCountRepository(Repository):
     """Counts each run's tool calls once, and keeps the daily sums in step."""
 
-    def add(self, runs: Iterable[tuple[Trace, ToolCounts]]) -> list[Trace]:
-        """Count each run once. Returns the runs that had not been counted before."""
-        new, added = [], []
+    def uncounted(self, runs: Collection[Trace]) -> list[Trace]:
+        """The runs that the rules have not seen."""
+        seen = {*self._sql.by_key(tool_counts, "trace_id", ("trace_id",), [trace.id for trace in runs])}
+        return [trace for trace in runs if (trace.id,) not in seen]
+
+    def add(self, runs: Iterable[tuple[Trace, ToolCounts]]) -> None:
+        """Count each run once. All tenants add to the same daily sums, so do this late in a transaction."""
+        added = []
         for trace, counts in runs:
             row = {
                 "project": trace.project,
@@ -42,11 +47,9 @@ class ToolCountRepository(Repository):
                 "counts": orjson.dumps(counts).decode(),
             }
             if self._sql.fast(_ADD_COUNTS, {"trace_id": trace.id, **row}):
-                new.append(trace)
                 added.append(row.values())
         for day in _daily_sums(added, 1):
             self._sql.fast(_ADD_TO_DAY, day)
-        return new
 
     def remove_run(self, project: str, trace_id: str) -> None:
         self._remove(project, tool_counts.c.trace_id == trace_id)
@@ -98,4 +101,4 @@ def _daily_sums(runs: Iterable[Iterable[Any]], sign: int) -> list[dict[str, Any]
                 total[0] += sign * calls
                 total[1] += sign * errors
     names = ("project", "tenant", "agent", "tool", "day", "calls", "errors")
-    return [dict(zip(names, (*place, *total), strict=True)) for place, total in sums.items()]
+    return [dict(zip(names, (*place, *total), strict=True)) for place, total in sorted(sums.items())]

@@ -1,6 +1,6 @@
 """Traces and agent definitions to and from their rows."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -10,10 +10,11 @@ import orjson
 from sqlalchemy import ColumnElement, bindparam, delete, func, insert, or_, select, update
 
 from lg_learning.errors import StorageError
-from lg_learning.runtime import clock
+from lg_learning.runtime import clock, concurrency
 from lg_learning.storage.connection import Prepared, Repository, Row, in_tenant, rows_of, upsert
 from lg_learning.storage.costs import DERIVED_COLUMNS, costs_of
 from lg_learning.storage.tables import definitions, traces
+from lg_learning.storage.trace_cache import CachedTrace
 from lg_learning.types import ALL_TENANTS, AgentDefinition, Record, Scope, Trace
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ _INSERT = Prepared(
 _START_TIME = Prepared(lambda _: select(traces.c.started_at).where(traces.c.id == bindparam("id")))
 _EXISTS = Prepared(lambda _: select(traces.c.seq).where(traces.c.id == bindparam("id")))
 _WITH_BODY = Prepared(lambda _: select(*COLUMNS).where(traces.c.id == bindparam("id")))
+_AT_POSITION = Prepared(lambda _: select(*COLUMNS).where(traces.c.seq == bindparam("seq")))
 _QUEUE_AGAIN = Prepared(
     lambda _: (
         update(traces)
@@ -60,12 +62,12 @@ _GET_REWARD = Prepared(lambda _: select(*traces.c[_REWARD]).where(_BY_ID))
 _OWN_SEQ = select(traces.c.seq).where(_BY_ID).correlate(None).scalar_subquery()
 _SAME_OWNER = (traces.c.project == bindparam("project"), traces.c.owner == bindparam("owner"))
 _ANY_OF_OWNER = Prepared(lambda _: select(traces.c.seq).where(*_SAME_OWNER).limit(1))
-_NEIGHBOURS = select(*COLUMNS).where(*_SAME_OWNER, traces.c.thread_id == bindparam("thread_id")).limit(20)
+# A trace that is replaced, or moved to a tenant, gets another key. Later edits change only its scores.
+_CACHE_KEY = traces.c["id", "seq", "owner", "recorded_at"]
+_NEIGHBOURS = select(*_CACHE_KEY).where(*_SAME_OWNER, traces.c.thread_id == bindparam("thread_id")).limit(20)
 _EARLIER = Prepared(lambda _: _NEIGHBOURS.where(traces.c.seq < _OWN_SEQ).order_by(traces.c.seq.desc()))
 _LATER = Prepared(lambda _: _NEIGHBOURS.where(traces.c.seq > _OWN_SEQ).order_by(traces.c.seq))
-_LAST_IN_THREAD = Prepared(
-    lambda _: _NEIGHBOURS.with_only_columns(traces.c.id).order_by(traces.c.seq.desc()).limit(1)
-)
+_OWN_KEY = Prepared(lambda _: select(*_CACHE_KEY).where(_BY_ID))
 _OWNERS_RECENT = (
     select(traces.c.seq)
     .where(*_SAME_OWNER, traces.c.seq < _OWN_SEQ)
@@ -125,7 +127,17 @@ def _readable(rows: Iterable[Any]) -> list[Trace]:
     for row in rows:
         with suppress(StorageError):
             found.append(from_row(row))
+        concurrency.give_way()
     return found
+
+
+def _outline(trace: Trace) -> Trace:
+    """The trace without what was said or returned, and without the arguments of calls that worked."""
+    calls = [
+        replace(call, output=None, input=None if call.error is None else call.input)
+        for call in trace.tool_calls
+    ]
+    return replace(trace, input=None, output=None, messages=[], model_calls=[], recalled=[], tool_calls=calls)
 
 
 def ran_agent(name: str) -> ColumnElement[bool]:
@@ -229,25 +241,57 @@ class TraceRepository(Repository):
         query = select(*COLUMNS).where(*thread, *where).order_by(traces.c.seq.desc()).limit(limit)
         return [from_row(row) for row in self._sql.run(query)]
 
-    def around(self, trace: Trace) -> list[Trace]:
-        """The run itself, between the nearest runs of its thread, oldest first."""
-        if trace.thread_id is None:
-            return [trace]
-        thread = {"project": trace.project, "owner": trace.scope.owner, "thread_id": trace.thread_id}
-        earlier, later = (
-            _readable(self._sql.fast(query, {**thread, "id": trace.id})) for query in (_EARLIER, _LATER)
-        )
-        return [*reversed(earlier), trace, *later]
+    def rescored(self, runs: Sequence[Trace]) -> list[Trace]:
+        """Copies of the runs with their present scores, without those that have been erased or moved."""
+        rows = self._sql.by_key(traces, "id", ("id", "owner", *_REWARD), [trace.id for trace in runs])
+        scores = {(id, owner): dict(zip(_REWARD, reward, strict=True)) for id, owner, *reward in rows}
+        return [replace(run, **score) for run in runs if (score := scores.get((run.id, run.scope.owner)))]
 
-    def last_id_in_thread(self, scope: Scope) -> str | None:
-        """The id of the run that was stored last in one owner's thread."""
-        thread = {"project": scope.project, "owner": scope.owner, "thread_id": scope.thread_id}
-        return next((id for (id,) in self._sql.fast(_LAST_IN_THREAD, thread)), None)
+    def around(self, trace: Trace) -> list[Trace]:
+        """The run itself, between the nearest runs of its thread, oldest first. Do not change those."""
+        return [each.trace for each in self.cached_around(trace)]
+
+    def cached_around(self, trace: Trace) -> list[CachedTrace]:
+        """As `around`, with the notes that are kept with each run."""
+        own = CachedTrace(trace)
+        if trace.thread_id is None:
+            return [own]
+        for stored in self._cached(self._sql.fast(_OWN_KEY, {"id": trace.id})) if trace.tool_calls else ():
+            if stored.trace.tool_calls == trace.tool_calls:
+                own = replace(stored, trace=trace)
+        earlier, later = map(self._cached, self._neighbours(trace))
+        return [*reversed(earlier), own, *later]
+
+    def ids_around(self, trace: Trace) -> frozenset[str]:
+        """The ids of the runs that `around` would return."""
+        return frozenset([trace.id, *(key[0] for side in self._neighbours(trace) for key in side)])
+
+    def outlines(self, ids: Collection[str]) -> list[CachedTrace]:
+        """Those of the traces that exist, with little but their ids, lessons, and each call's error."""
+        keys = self._sql.by_key(traces, "id", tuple(_CACHE_KEY.keys()), ids)
+        return self._cached(keys, outline=True)
+
+    def _neighbours(self, trace: Trace) -> list[list[Row]]:
+        thread = {"project": trace.project, "owner": trace.scope.owner, "thread_id": trace.thread_id}
+        return [self._sql.fast(query, {**thread, "id": trace.id}) for query in (_EARLIER, _LATER)]
+
+    def _cached(self, keys: Iterable[Sequence[Any]], *, outline: bool = False) -> list[CachedTrace]:
+        entries = (self._sql.trace_cache.get((*key, outline)) or self._load(key, outline) for key in keys)
+        return [*filter(None, entries)]
+
+    def _load(self, key: Sequence[Any], outline: bool) -> CachedTrace | None:
+        rows = self._sql.fast(_AT_POSITION, {"seq": key[1]})
+        for trace in _readable(rows):
+            kept = _outline(trace) if outline else trace
+            entry = CachedTrace(kept, (*key, outline), len(orjson.dumps(kept) if outline else rows[0][1]))
+            self._sql.trace_cache.add(entry)
+            return entry
+        return None
 
     def earlier_with_tool(
         self, trace: Trace, tool: str | None, *, served_by: Record, among_last: int, limit: int
-    ) -> list[Trace]:
-        """Runs before this one that may have called the tool (any tool, if `None`), newest first.
+    ) -> list[CachedTrace]:
+        """Outlines of the earlier runs that may have called the tool (any tool, if `None`), newest first.
 
         Only the `among_last` runs are searched of those whom a lesson serves: its owner, or else the users of
         the trace's agent in its tenant, or in all tenants.
@@ -260,10 +304,10 @@ class TraceRepository(Repository):
         started = traces.c.started_at + 0 if owner else traces.c.started_at
         earlier = (traces.c.project == trace.project, whose, started < trace.started_at.timestamp())
         recent = select(traces.c.seq).where(*earlier).order_by(started.desc()).limit(among_last)
-        query = select(*COLUMNS).where(traces.c.seq.in_(recent.correlate(None)), traces.c.tool_calls > 0)
+        query = select(*_CACHE_KEY).where(traces.c.seq.in_(recent.correlate(None)), traces.c.tool_calls > 0)
         if tool is not None:
             query = query.where(traces.c.body.contains(f'"{tool}"', autoescape=True))
-        return _readable(self._sql.run(query.order_by(started.desc()).limit(limit)))
+        return self._cached(self._sql.run(query.order_by(started.desc()).limit(limit)).all(), outline=True)
 
     def stored_reward(self, trace_id: str) -> Row | None:
         """A run's reward, its reason and its source, or `None` if the run is gone."""

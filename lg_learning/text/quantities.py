@@ -44,6 +44,10 @@ _QUANTITY = regex.compile(
     rf"(?:[ \xa0-]?(?P<unit>(?:{'|'.join(_UNITS.values())}|\p{{Sc}})(?!\d){_END}))?",
     regex.IGNORECASE,
 )
+_NOTATIONS = {
+    (point, mark): regex.compile(rf"\d+(?:(?:[{mark}]\d\d)*[{mark}]\d{{3}})*(?:[{point}]\d+)?")
+    for point, mark in [(".", ","), (",", ".")]
+}
 _MAX_DIGITS = 15  # A float holds no more exactly.
 
 
@@ -79,8 +83,8 @@ def quantities(text: str) -> list[Quantity]:
 def _readings(number: str) -> set[float]:
     """The values of a number with a decimal point and with a decimal comma, or else those of its parts."""
     found = set()
-    for point, thousands in (".,", ",."):
-        if regex.fullmatch(rf"\d+(?:(?:[{thousands}]\d\d)*[{thousands}]\d{{3}})*(?:[{point}]\d+)?", number):
+    for (point, thousands), pattern in _NOTATIONS.items():
+        if pattern.fullmatch(number):
             found.add(number.replace(thousands, "").replace(point, "."))
     parts = found or regex.split("[.,]", number)
     return {float(part) if len(part) <= _MAX_DIGITS or "." in part else int(part[:1000]) for part in parts}

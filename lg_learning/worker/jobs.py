@@ -4,17 +4,20 @@
 means. A `JobSource` hands out the jobs, and records what became of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from lg_learning.errors import DeferredError
 from lg_learning.extraction.call import ContentError, ServerError, UnavailableError
 from lg_learning.extraction.extractor import Extractor
-from lg_learning.lessons.service import LessonService
+from lg_learning.lessons.service import LessonService, Scores
+from lg_learning.lessons.voting import RunProposals
 from lg_learning.runtime import clock
 from lg_learning.storage.database import Session
+from lg_learning.storage.locks import AdvisoryLock
 from lg_learning.storage.queue import Job
 from lg_learning.stores.upsert import Applied
 from lg_learning.types import Trace
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 MAX_FAILURE_CHARS = 500
 _MAX_PAUSE_SECONDS = 300.0
 _MAX_SUSPECTS = 10_000
+_RUNS_IN_A_TRANSACTION = 10
 
 LearnRules = Callable[[Session, list[Trace]], object]
 ApplyAnswer = Callable[[Session], list[Applied]]
@@ -56,8 +60,13 @@ class JobSource(Protocol):
     def retarget(self, trace: Trace) -> Trace:
         """The trace as the rules should see it: its project and agent say where its lessons are stored."""
 
-    def commit_rules(self, claim: Claim, learn: LearnRules) -> None:
-        """Call `learn`, in a transaction, with the claim's traces that still exist."""
+    def commit_rules(
+        self, claim: Claim, learn: LearnRules, needed: Collection[AdvisoryLock], *, finish: bool = True
+    ) -> None:
+        """Call `learn`, in a transaction, with those traces of a part of a claim that still exist.
+
+        `needed` are the locks that it is expected to need. With `finish`, the jobs are then done.
+        """
 
     def fail_rules(self, claim: Claim, error: Exception) -> None:
         """The rules failed on the claim's one trace."""
@@ -113,13 +122,42 @@ class JobRunner:
         return True
 
     def _learn_rules(self, claim: Claim) -> None:
+        """Think about each run, and then store the result in transactions that a live run can wait for."""
+        scores = self._lesson_service.evaluate(claim.traces)
+        proposals: dict[str, RunProposals] = {}
+        waiting: list[Job] = []
+        for job in claim.jobs:
+            proposals |= self._lesson_service.propose([self._source.retarget(job.trace)])
+            teaches = proposals[job.trace.id].size > 0
+            if waiting and (teaches or len(waiting) == _RUNS_IN_A_TRANSACTION):
+                self._commit(Claim(waiting, claim.token), scores, proposals)
+                waiting = []
+            if teaches:
+                self._commit(Claim([job], claim.token), scores, proposals)
+            else:
+                waiting.append(job)
+        if waiting:
+            self._commit(Claim(waiting, claim.token), scores, proposals)
+
+    def _commit(self, claim: Claim, scores: Scores, proposals: dict[str, RunProposals]) -> None:
+        """Store one run that teaches, or several that do not.
+
+        A run with many votes takes several transactions. A vote counts once, so a crash can repeat them.
+        """
         source, lessons = self._source, self._lesson_service
-        # The slow parts come before the transaction.
-        scores = lessons.evaluate(claim.traces)
-        proposals = lessons.propose(map(source.retarget, claim.traces))
-        source.commit_rules(
-            claim, lambda tx, held: lessons.learn(tx, [*map(source.retarget, held)], scores, proposals)
-        )
+        needed = lessons.locks_for(claim.traces, scores, proposals)
+        first = claim.traces[0].id
+        *early, last = proposals[first].in_parts()
+
+        def vote(tx: Session, held: list[Trace], part: RunProposals) -> None:
+            lessons.vote(tx, [*map(source.retarget, held)], {first: part})
+
+        def learn(tx: Session, held: list[Trace]) -> None:
+            lessons.learn(tx, [*map(source.retarget, held)], scores, proposals | {first: last})
+
+        for part in early:
+            source.commit_rules(claim, partial(vote, part=part), needed, finish=False)
+        source.commit_rules(claim, learn, needed)
 
     def run_model(self, claim: Claim, call: Callable[[], "Proposal"]) -> None:
         """Apply the model's answer about the claim, or handle its failure.

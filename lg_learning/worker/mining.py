@@ -1,7 +1,7 @@
 """A window of stored traces as a source of jobs, and the summary of mining it."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass, field, replace
@@ -20,6 +20,7 @@ from lg_learning.runtime import clock
 from lg_learning.runtime.concurrency import ThreadPool
 from lg_learning.runtime.reporting import ErrorReporter
 from lg_learning.storage.database import Database, Session
+from lg_learning.storage.locks import EVERYTHING, AdvisoryLock
 from lg_learning.storage.mining import MiningWindow, Stage
 from lg_learning.storage.queue import Job
 from lg_learning.stores import upsert
@@ -181,17 +182,20 @@ class MiningRun(JobSource):
     def claim_for_rules(self, *, alone: bool) -> Iterator[Claim]:
         yield Claim(list(islice(self._jobs, 1 if alone else _RULES_BATCH)))
 
-    def commit_rules(self, claim: Claim, learn: LearnRules) -> None:
+    def commit_rules(
+        self, claim: Claim, learn: LearnRules, needed: Collection[AdvisoryLock], *, finish: bool = True
+    ) -> None:
         def write(tx: Session) -> None:
             last_id = tx.records.last_id()
-            held = tx.traces.by_ids([trace.id for trace in claim.traces])[::-1]
+            held = tx.traces.rescored(claim.traces)
             learn(tx, held)
-            tx.mining.mark(self._target, "rules", held)
+            if finish:
+                tx.mining.mark(self._target, "rules", held)
             # Lessons only: on Postgres, live runs go on adding their turns meanwhile.
             self._summary.facts += tx.mining.lessons_after(last_id)
 
         self._write(write)
-        for _ in claim.jobs:
+        for _ in claim.jobs if finish else ():
             self._jobs.popleft()
 
     def fail_rules(self, claim: Claim, error: Exception) -> None:
@@ -245,12 +249,13 @@ class MiningRun(JobSource):
         def write(tx: Session) -> None:
             if not tx.traces.exists(trace.id):  # Its user was erased during the call.
                 return
-            for applied in apply(tx):
+            results = apply(tx)
+            tx.mining.mark(self._target, "model", [trace], proposal.unfinished)
+            for applied in results:
                 if applied.outcome in _NEW_OUTCOMES:
                     summary.facts.append(applied.record)
                 else:
                     summary.known += 1
-            tx.mining.mark(self._target, "model", [trace], proposal.unfinished)
 
         self._write(write)
         if proposal.unfinished:
@@ -301,8 +306,7 @@ class MiningRun(JobSource):
         if self._summary.dry_run:
             self._dry_writes.append(write)
         else:
-            with self._db.write() as tx:
-                write(tx)
+            self._db.transact(write, [EVERYTHING])  # Mining crosses owners, and may cross projects.
 
     def _fail(self, claim: Claim, stage: Stage, error: Exception) -> None:
         [trace] = claim.traces

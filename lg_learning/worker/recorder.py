@@ -10,7 +10,7 @@ from lg_learning.config import Settings
 from lg_learning.errors import LearningError, LimitError
 from lg_learning.runtime import clock
 from lg_learning.runtime.reporting import ErrorReporter
-from lg_learning.storage import partitions
+from lg_learning.storage import locks, partitions
 from lg_learning.storage.database import Database, Session
 from lg_learning.storage.records import KnownVector
 from lg_learning.types import AgentDefinition, Scope, Status, Trace
@@ -18,7 +18,7 @@ from lg_learning.worker.loop import Worker
 
 PAUSE_SECONDS = 7 * 24 * 3600
 """How long a paused run may wait to be resumed before it is learned from as it stands."""
-_SETTLE_SECONDS = 0.25
+_SETTLE_SECONDS = 0.09
 _MAX_RECENT_FAILURES = 1000
 _UNMOVED = (
     "A run has a tenant, but its user's data was stored with none, and so is not recalled. If they are the "
@@ -122,9 +122,11 @@ class TraceRecorder:
         Without `learn` they are not queued: they wait to be mined. `shown` has their agent definitions.
         """
         self._require_open()
-        added = []
-        with self._db.write() as tx:
-            for trace in conversations:
+        traces, definitions = list(conversations), list(shown)
+
+        def write(tx: Session) -> list[Trace]:
+            added = []
+            for trace in traces:
                 if fresh := self._unstored_part(tx, trace):
                     if not self._add(tx, fresh, queue=learn, exactly=True):
                         # Where no worker has a model the queue stays full, which is no error.
@@ -132,9 +134,12 @@ class TraceRecorder:
                             raise LimitError(f"{self._full} Nothing was stored.")
                         self._reporter.count("queue_full")
                     added.append(fresh)
-            for definition in shown:
+            for definition in definitions:
                 if any(trace.definition_id == definition.digest for trace in added):
                     tx.traces.add_definition(self._settings.project, definition)
+            return added
+
+        added = self._db.transact(write, {locks.of_owner(trace.scope) for trace in traces})
         if added and learn:
             self._worker.wake()
         return added

@@ -4,6 +4,8 @@ When a module moves or a part is renamed, only this file follows it. Names load 
 out of date fails only the tests that use it.
 """
 
+import threading
+from contextlib import contextmanager
 from pkgutil import resolve_name
 
 from sqlalchemy import MetaData
@@ -19,6 +21,7 @@ _HOMES = {
     "connection_with_timeout": "storage.psycopg_internals:connection_with_timeout",
     "declared_validators": "stores.validation:declared_validators",
     "upsert": "stores.upsert",
+    "FairLock": "runtime.concurrency:FairLock",
     "Put": "stores.upsert:Put",
     "Revise": "stores.upsert:Revise",
     "ENTITY_MEMORY": "stores.definitions:ENTITY_MEMORY",
@@ -58,7 +61,16 @@ _HOMES = {
     "TOOLS": "demo.shop:TOOLS",
     "StandIn": "demo.shop:StandIn",
 }
+_SLOW_WORK = {
+    "parse a trace": "storage.traces.from_row",
+    "parse a job": "storage.queue.from_row",
+    "parse a query": "lessons.sql_names.read_sql",
+    "compare calls": "lessons.retries._distance",
+    "read a retry": "lessons.retries._Retry",
+    "find details": "lessons.sharing.DetailFinder",
+}
 _LIMITS = {
+    "trace_cache_bytes": "storage.trace_cache.MAX_BYTES",
     "cache_bytes": "retrieval.cache.MAX_BYTES",
     "unsorted_postings": "retrieval.index._MOST_UNSORTED",
     "rows_in_a_restore_batch": "io.restore._BATCH_ROWS",
@@ -123,7 +135,8 @@ def tool_lessons(failed, fixed, error):
     calls = [call("tool", failed, error=error, step=0), call("tool", fixed, "ok", step=1)]
     trace = _load("types:Trace")("t", "p", "a", user_id="u", tool_calls=calls)
     run = _load("lessons.sources.base:RunView")(None, trace, (), None)
-    run.thread, run.definition = [trace], None
+    run.notes = _load("lessons.retries:CallNotes")([_load("storage.trace_cache:CachedTrace")(trace)])
+    run.definition = None
     written = (source.write(each.parts, []) for each in source.propose(run) if getattr(each, "parts", None))
     return list(filter(None, written))
 
@@ -200,3 +213,51 @@ def skip_learning_from(monkeypatch, machine, skipped):
 
 def before_conversations_are_stored(monkeypatch, machine, action):
     _before(monkeypatch, machine._recorder, "remember", action)
+
+
+def watch_slow_work(monkeypatch, machine):
+    """A list that gains each piece of slow work, with whether it was done inside a transaction."""
+    done, state, in_transaction = [], threading.local(), machine._db._in_transaction
+
+    @contextmanager
+    def marked(*arguments):
+        with in_transaction(*arguments):
+            state.inside = True
+            try:
+                yield
+            finally:
+                state.inside = False
+
+    def watched(name, work):
+        def call(*arguments, **options):
+            done.append((name, getattr(state, "inside", False)))
+            return work(*arguments, **options)
+
+        return call
+
+    monkeypatch.setattr(machine._db, "_in_transaction", marked)
+    for name, home in _SLOW_WORK.items():
+        monkeypatch.setattr(f"lg_learning.{home}", watched(name, _load(home)))
+    return done
+
+
+def between_a_runs_transactions(monkeypatch, machine, action):
+    """Call `action` whenever some of a run's votes have been committed, and the rest have not."""
+    queue = machine._worker.queue
+    commit_rules = queue.commit_rules
+
+    def then_the_action(*arguments, finish=True):
+        commit_rules(*arguments, finish=finish)
+        if not finish:
+            action()
+
+    monkeypatch.setattr(queue, "commit_rules", then_the_action)
+
+
+def before_results_are_stored(monkeypatch, machine, action):
+    """Call `action` once the sources have read a run, and before the transaction."""
+    _before(monkeypatch, machine._worker.queue, "commit_rules", action)
+
+
+def cached_traces(machine):
+    return [entry.trace for entry in machine._db.trace_cache._entries.values()]

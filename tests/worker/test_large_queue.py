@@ -60,14 +60,14 @@ def test_a_step_reads_few_rows_of_a_long_history_and_a_long_backlog(make_machine
     with queue.claim_for_rules(alone=True):
         pass  # Only the first step checks the whole backlog against the clock. Its lease is left abandoned.
     learned, applied = [], []
+    review = SimpleNamespace(prepare=lambda session: None, locks=list)
+    nothing_found = SimpleNamespace(unfinished=None, reflected=[], review=review)
     with counting(db) as work:
         assert queue.has_work(queue.last_position(), model_by=2.0)
         with queue.claim_for_rules(alone=False) as claim:
-            queue.commit_rules(claim, lambda tx, held: learned.extend(held))
+            queue.commit_rules(claim, lambda tx, held: learned.extend(held), ())
         with queue.claim_for_model(lambda jobs: 2) as claim:
-            queue.commit_answer(
-                claim, SimpleNamespace(unfinished=None, reflected=[]), lambda tx: applied.extend(claim.jobs)
-            )
+            queue.commit_answer(claim, nothing_found, lambda tx: applied.extend(claim.jobs))
 
-    assert (len(learned), len(applied)) == (4, 2)
+    assert (len(learned), len(applied)) == (10, 2)
     assert 0 < sum(work) < ROWS / 2

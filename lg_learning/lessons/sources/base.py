@@ -12,7 +12,8 @@ from typing import Any, Protocol
 
 import orjson
 
-from lg_learning.lessons.retries import RetryFinder, repeats
+from lg_learning.lessons.call_names import FreeText, free_texts
+from lg_learning.lessons.retries import CallNotes, RetryFinder
 from lg_learning.lessons.sharing import Material
 from lg_learning.storage.database import Session
 from lg_learning.stores.definitions import Data
@@ -35,9 +36,19 @@ class RunView:
         """The run's calls of the app's tools, without those of this library's."""
 
     @cached_property
+    def notes(self) -> CallNotes:
+        """Where to keep slow work on a call of `thread`, so that it is not done again for each turn."""
+        return CallNotes(self._session.traces.cached_around(self.trace))
+
+    @property
     def thread(self) -> list[Trace]:
-        """The run between the nearest runs of its thread, oldest first."""
-        return self._session.traces.around(self.trace)
+        """The run between the nearest runs of its thread, oldest first. Their scores may be out of date."""
+        return self.notes.thread
+
+    def texts(self, call: ToolCall) -> list[FreeText]:
+        """The queries, commands and code in a call of `thread`."""
+        found = self.notes.once(call, "texts", lambda: list(free_texts(call)))
+        return [each if each.call is call else replace(each, call=call) for each in found]
 
     @cached_property
     def definition(self) -> AgentDefinition | None:
@@ -47,7 +58,7 @@ class RunView:
     @cached_property
     def retries(self) -> RetryFinder:
         """What became of each failed call of the thread."""
-        return RetryFinder(self.thread, self.definition)
+        return RetryFinder(self.notes, self.definition)
 
     @cached_property
     def overrides(self) -> list[ToolCall]:
@@ -63,7 +74,8 @@ class RunView:
             for call in calls
             if call.error is None
             and any(
-                each.data.get("tool") == call.name and repeats(call, each.meta.get("signature", ()))
+                each.data.get("tool") == call.name
+                and self.retries.repeats(call, each.meta.get("signature", ()))
                 for each in known
             )
         ]
@@ -71,7 +83,7 @@ class RunView:
     @cached_property
     def has_deleted_turns(self) -> bool:
         """Whether something that was said in `thread` has been deleted."""
-        return any(map(self._session.turns.forgotten, self.thread))
+        return self._session.turns.any_deleted(self.thread)
 
 
 @dataclass(frozen=True)
@@ -169,7 +181,7 @@ class LessonSource(Protocol):
     """Whether a proposal adds nothing to a lesson that its user is already told."""
 
     def propose(self, run: RunView) -> Iterable[LessonProposal | Withdrawal]:
-        """Say what a run teaches. Slow work belongs here: it normally runs before the write transaction."""
+        """Say what a run teaches. Slow work belongs here: it runs outside the write transaction."""
 
     def write(self, parts: Sequence[Part], told: Sequence[Part]) -> Data | None:
         """Make a lesson's fields (`text`, and perhaps `tool` and `title`), or `None` if it would say nothing.

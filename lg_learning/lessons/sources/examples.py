@@ -6,7 +6,6 @@ from itertools import groupby
 
 import orjson
 
-from lg_learning.lessons.call_names import free_texts
 from lg_learning.lessons.sources.base import LessonProposal, LessonSource, Part, RunView, Withdrawal
 from lg_learning.stores.definitions import Data
 from lg_learning.text import corrections
@@ -42,12 +41,13 @@ class WorkedExamples(LessonSource):
         corrected = _corrected_runs(run)
         yield from (Withdrawal(trace_id=trace.id) for trace in corrected[-1:])
         # Checked for all the calls first, since finding those that served the request reads storage.
-        calls = _served_by(run) if _needs_an_example(run.calls) else []
-        steps = [_written(call) for call in calls]
-        request = _request(run, corrected) if _needs_an_example(calls) else ""
+        calls = _served_by(run) if _needs_an_example(run, run.calls) else []
+        steps = [_written(run, call) for call in calls]
+        request = _request(run, corrected) if _needs_an_example(run, calls) else ""
         if request and sum(map(len, steps)) <= _MAX_CALLS_CHARS and not run.has_deleted_turns:
             data = {"tool": calls[-1].name, "request": request, "steps": steps}
-            yield LessonProposal(key=digest(*map(_shape, calls)), parts=[Part("example", "example", data)])
+            key = digest(*(_shape(run, call) for call in calls))
+            yield LessonProposal(key=key, parts=[Part("example", "example", data)])
 
     def write(self, parts: Sequence[Part], told: Sequence[Part]) -> Data | None:
         example = parts[0].data
@@ -86,9 +86,9 @@ class Workflows(LessonSource):
         }
 
 
-def _needs_an_example(calls: Sequence[ToolCall]) -> bool:
+def _needs_an_example(run: RunView, calls: Sequence[ToolCall]) -> bool:
     """One tool with typed arguments is explained by its schema."""
-    return len({call.name for call in calls}) > 1 or any(any(free_texts(call)) for call in calls)
+    return len({call.name for call in calls}) > 1 or any(run.texts(call) for call in calls)
 
 
 def _served_by(run: RunView) -> list[ToolCall]:
@@ -100,9 +100,11 @@ def _served_by(run: RunView) -> list[ToolCall]:
     kept = [call for call in calls if _worked(call) and _worked(last_of_tool[call.name])]
     if not ended_well or run.overrides:
         return []
-    kept = [call for call in kept if not any(found.is_lookup for found in free_texts(call))]
+    kept = [call for call in kept if not any(found.is_lookup for found in run.texts(call))]
     kept = [
-        call for at, call in enumerate(kept) if not any(_revises(later, call) for later in kept[at + 1 :])
+        call
+        for at, call in enumerate(kept)
+        if not any(_revises(run, later, call) for later in kept[at + 1 :])
     ]
     return kept if len(kept) <= _MAX_STEPS else []
 
@@ -111,13 +113,13 @@ def _worked(call: ToolCall) -> bool:
     return call.error is None and call.skipped is None
 
 
-def _revises(later: ToolCall, earlier: ToolCall) -> bool:
+def _revises(run: RunView, later: ToolCall, earlier: ToolCall) -> bool:
     """Whether a call does an earlier one again, with changes."""
     if later.name != earlier.name:
         return False
-    before, after = ([*free_texts(call)] for call in (earlier, later))
+    before, after = run.texts(earlier), run.texts(later)
     if not (before and after):
-        return _shape(later) == _shape(earlier)
+        return _shape(run, later) == _shape(run, earlier)
     old, new = (re.findall(r"\w+", texts[0].text.casefold()) for texts in (before, after))
     if old[:1] != new[:1]:
         return False
@@ -134,7 +136,7 @@ def _corrected_runs(run: RunView) -> list[Trace]:
     later, corrected = run.trace, list[Trace]()
     for earlier in reversed(run.thread[:at]):
         if earlier.tool_calls:
-            is_redone = any(_revises(call, earlier.tool_calls[-1]) for call in later.tool_calls)
+            is_redone = any(_revises(run, call, earlier.tool_calls[-1]) for call in later.tool_calls)
             if not (is_redone and _said(later) and corrections.objects_to(_said(earlier), _said(later))):
                 break
             corrected.insert(0, later := earlier)
@@ -157,13 +159,13 @@ def _said(trace: Trace) -> str:
     return " ".join(message.text for message in trace.messages if message.role == "user")
 
 
-def _written(call: ToolCall) -> str:
-    if isinstance(call.input, dict) and len(call.input) == 1 and any(free_texts(call)):
+def _written(run: RunView, call: ToolCall) -> str:
+    if isinstance(call.input, dict) and len(call.input) == 1 and run.texts(call):
         return f"{call.name} with: {describe(*call.input.values()).strip()}"
     return f"{call.name}({orjson.dumps(call.input).decode() if call.input else ''})"
 
 
-def _shape(call: ToolCall) -> str:
+def _shape(run: RunView, call: ToolCall) -> str:
     """The call without its values."""
-    texts = [" ".join(_LITERAL.sub("?", found.text).casefold().split()) for found in free_texts(call)]
+    texts = [" ".join(_LITERAL.sub("?", found.text).casefold().split()) for found in run.texts(call)]
     return digest(call.name, *sorted({path for path, _ in leaves(call.input)}), *texts)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from lg_learning.lessons import error_text
-from lg_learning.lessons.call_names import FreeText, Name, blamed, free_texts, names_in
+from lg_learning.lessons.call_names import FreeText, Name, blamed, names_in
 from lg_learning.lessons.sources.base import LessonProposal, LessonSource, Part, RunView, Withdrawal
 from lg_learning.stores.definitions import Data
 from lg_learning.types import NAMES
@@ -27,7 +27,7 @@ class WorkingNames(LessonSource):
 
     def propose(self, run: RunView) -> Iterator[LessonProposal | Withdrawal]:
         calls = [call for call in run.calls if call.skipped is None]
-        texts = [found for call in calls[-_MAX_CALLS:] for found in free_texts(call)]
+        texts = [found for call in calls[-_MAX_CALLS:] for found in run.texts(call)]
         if not texts:
             return
         said = "\n".join(each.text for trace in run.thread for each in trace.messages if each.role == "user")
@@ -75,14 +75,15 @@ def _brought_by_overrides(run: RunView, said: str) -> set[str]:
     seen: set[str] = set()
     brought: set[str] = set()
     texts: list[FreeText] = [
-        found for trace in run.thread for call in trace.tool_calls[-_MAX_CALLS:] for found in free_texts(call)
+        found for trace in run.thread for call in trace.tool_calls[-_MAX_CALLS:] for found in run.texts(call)
     ]
-    for found in texts:
-        keys = {name.key for name in names_in(found, texts, said)}
-        if any(found.call is call for call in run.overrides):
-            brought |= keys - seen
+    overrides = set(map(id, run.overrides))
+    last = max((at for at, found in enumerate(texts) if id(found.call) in overrides), default=-1)
+    for found in texts[: last + 1]:
+        if id(found.call) in overrides:
+            brought |= {name.key for name in names_in(found, texts, said)} - seen
         elif found.call.error is not None:
-            seen |= keys
+            seen |= {name.key for name in names_in(found, texts, said)}
     return brought
 
 

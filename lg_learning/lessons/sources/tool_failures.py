@@ -119,7 +119,7 @@ def _proposals(run: RunView, call: ToolCall, outcome: Outcome, rules: list[Rule]
     if values.plain(quote) not in ("", values.plain(wording)) and not is_spent:
         is_explained = bool(rules) and not any(rule.name in _INCOMPLETE for rule in rules)
         parts.append(Part("error_words", quote, {**about, "explained": True} if is_explained else about))
-    yield LessonProposal(topic=call.name, key=kind, parts=parts, awaits_retry=outcome.retry is None)
+    yield LessonProposal(topic=call.name, key=kind, parts=parts, awaits_retry=run.retries.awaits_retry(call))
 
 
 def _unknown_tool(call: ToolCall, outcome: Outcome) -> LessonProposal:

@@ -16,6 +16,7 @@ from lg_learning.lessons.sources import SOURCES
 from lg_learning.lessons.sources.base import RunView
 from lg_learning.retrieval.service import RecallService
 from lg_learning.runtime import clock
+from lg_learning.storage import locks
 from lg_learning.storage.database import Database, Session
 from lg_learning.storage.lessons import Observation
 from lg_learning.storage.records import RecordFilter
@@ -167,14 +168,6 @@ def _nearest(
     return nlargest(_NEAREST, near, key=lambda pair: pair[0])
 
 
-def _may_teach_an_override(run: RunView, draft: LessonDraft, origin: Origin) -> bool:
-    """Whether the learner wrote about a conversation in which a retry got past a refusal."""
-    if sharing.written_material(origin) != "learner":
-        return False
-    tool = draft.data.get("tool")
-    return any(tool in (None, call.name) for call in run.overrides)
-
-
 def _is_impersonal(session: Session, lesson: Record) -> bool:
     """Whether a learner's lesson holds no personal detail, link or override."""
     if sharing.is_override(lesson) or sharing.sets_a_switch(describe(list(lesson.data.values()))):
@@ -195,7 +188,9 @@ class WrittenLessons:
         if scope.owner is None:
             return LessonDraft(data, scope)
         with self._db.read() as session:
-            newest = session.records.last_id()
+            # Not the database's last id: on Postgres, a lesson with a lower one may be yet to commit.
+            last = session.lessons.for_agent(self._lesson_store.in_namespace(scope), status=_LIVE, limit=1)
+            newest = last[0].id if last else 0
             others = _candidates(session, self._lesson_store, data["text"], scope)
         alike = _compare(data, others, self._recall_service)
         return LessonDraft(data, scope, alike, newest, _nearest(data["text"], others, self._recall_service))
@@ -214,6 +209,7 @@ class WrittenLessons:
         if trace:
             draft = replace(draft, scope=replace(draft.scope, trace_id=trace.id))
         scope = draft.scope
+        tx.require(locks.of_lessons(scope))
         if origin == "app" or (scope.owner is None and self._users_needed(origin) == 1):
             return self._lesson_store.put(tx, scope, draft.data, origin, reach=None)
         if scope.owner is None:
@@ -222,8 +218,9 @@ class WrittenLessons:
         alike = self._alike(tx, draft)
         if blocked := self._blocked(scope, alike, named or refined):
             return Applied(blocked, "refused") if blocked.shared or blocked.owner == scope.owner else None
-        run = RunView(tx, trace, (), self._lesson_store.store.namespace) if trace else None
-        if run and _may_teach_an_override(run, draft, origin):
+        is_learners = sharing.written_material(origin) == "learner"
+        overridden = self.overridden_tools(tx, trace) if trace and is_learners else ()
+        if any(draft.data.get("tool") in (None, tool) for tool in overridden):
             held = self._lesson_store.put(tx, scope, draft.data, origin, "owner", meta={"override": True})
             if held.outcome == "added":
                 held = Applied(tx.records.change(held.record, status="pending"), "pending")
@@ -262,6 +259,14 @@ class WrittenLessons:
         if origin == "reflection":
             self._trim(tx, scope, applied.record)
         return applied
+
+    def overridden_tools(self, session: Session, trace: Trace) -> set[str]:
+        """The tools at which a retry got past a refusal in the run's conversation."""
+        namespace = self._lesson_store.store.namespace
+        return session.precomputed(
+            ("overrides", trace.id),
+            lambda read: {call.name for call in RunView(read, trace, (), namespace).overrides},
+        )
 
     def _trim(self, tx: Session, scope: Scope, newest: Record) -> None:
         """Keep a playbook short: the least trusted and oldest go. What a person wrote or approved stays."""
