@@ -18,14 +18,48 @@ from benchmarks.production import workload
 
 RUNS_A_USER = 20
 RUNS_A_LESSON = 50
+TENANTS = 3
 
 
 def _lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
+def _user(number, users):
+    """Every fifth run goes to the first user of a tenant, whose thread therefore grows long."""
+    return random.Random(number).randrange(TENANTS if number % 5 == 1 else users)
+
+
+def _tenant(number):
+    return workload.ids(number, TENANTS)["tenant_id"]
+
+
 def _lesson(number):
-    return f"Before booking clinic ward{number}, ask about permit form{number}."
+    return f"Before booking clinic ward{number} at {_tenant(number)}, ask about permit form{number}."
+
+
+def check_lessons(machine, added):
+    """Count the lessons that a tenant lacks, and those that it has from another. `added` are the app's."""
+    missing = leaked = 0
+    for tenant in map(_tenant, range(TENANTS)):
+        search = machine.as_retriever(k=3, tenant_id=tenant).invoke
+        for number in added:
+            found = " ".join(each.page_content for each in search(_lesson(number)))
+            missing += _tenant(number) == tenant and _lesson(number) not in found
+            leaked += workload.names_another_tenant(found, tenant)
+        lessons = machine.learnings.list(tenant_id=tenant, limit=None)
+        leaked += sum(workload.names_another_tenant(each.text, tenant) for each in lessons)
+        told = machine.recall(user_id="new", tenant_id=tenant, tools=workload.TOOLS).text
+        for tool in workload.TOOLS:
+            # A fix is shared once two users have made it, and only this tenant's users count.
+            [(users,)] = workload.sql(
+                machine,
+                f"SELECT COUNT(DISTINCT user_id) FROM lg_traces WHERE tenant_id = '{tenant}' "
+                f"AND tool_errors > 0 AND body LIKE '%{tool}%'",
+            )
+            missing += users >= 2 and tool not in told
+            leaked += users < 2 and tool in told
+    return missing, leaked
 
 
 def serve(place, journal, slot, share, users, started, returned, *, record_only):
@@ -37,12 +71,14 @@ def serve(place, journal, slot, share, users, started, returned, *, record_only)
         while returned[slot] < share:
             number = started[slot] * len(started) + slot
             started[slot] += 1
-            user = random.Random(number).randrange(users)
-            given, config = workload.request(user, number)
+            user = _user(number, users)
+            given, config = workload.request(user, number, TENANTS)
             began = time.perf_counter()
             answer = agent.invoke(given, config)["messages"][-1].text
             seconds = time.perf_counter() - began
-            lesson = machine.learnings.add(_lesson(number)).id if number % RUNS_A_LESSON == 0 else None
+            lesson = None
+            if number % RUNS_A_LESSON == 0:
+                lesson = machine.learnings.add(_lesson(number), tenant_id=_tenant(number)).id
             log.write(json.dumps([user, number, str(config["run_id"]), answer, seconds, lesson]) + "\n")
             returned[slot] += 1
         while True:  # It stays up, learning and open to a kill, until the last process is done.
@@ -59,7 +95,7 @@ def soak(place, *, runs, kills, processes=4, workers=0, seed=0):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["benchmarks.production.workload", "chromadb"])
     started, returned = context.RawArray("q", processes), context.RawArray("q", processes)
-    share, users, chance = runs // processes, max(2, runs // RUNS_A_USER), random.Random(seed)
+    share, users, chance = runs // processes, max(3 * TENANTS, runs // RUNS_A_USER), random.Random(seed)
     with TemporaryDirectory() as folder, workload.make_machine(place) as machine:
         workload.start_audit(machine)
         journals = [Path(folder, str(slot)) for slot in range(processes)]
@@ -98,20 +134,21 @@ def soak(place, *, runs, kills, processes=4, workers=0, seed=0):
                 process.kill()
                 process.join()
         done = [line for journal in journals for line in _lines(journal)]
-        faults = workload.verify(machine, [line[:4] for line in done])
+        faults = workload.verify(machine, [line[:4] for line in done], TENANTS)
         faults["traces left in the queue"] = left.pending + left.failed
         machine.flush()
-        added = {number: lesson for _, number, *_, lesson in done if lesson}
-        retriever, told = machine.as_retriever(k=3), machine.recall(user_id="new", tools=workload.TOOLS).text
-        faults["lessons not found"] = sum(
-            not any(_lesson(number) in found.page_content for found in retriever.invoke(_lesson(number)))
-            for number in added
-        ) + sum(tool not in told for tool in workload.TOOLS)
+        added = [number for _, number, *_, lesson in done if lesson]
+        faults["lessons not found"], leaked = check_lessons(machine, added)
+        faults["leaks between tenants"] += leaked
+        lengths = workload.sql(machine, "SELECT COUNT(*) FROM lg_traces GROUP BY owner, thread_id")
+        lessons = machine.learnings.count()
     cuts = statistics.quantiles([line[4] * 1000 for line in done], n=100)
     figures = {
         "runs": len(done),
         "kills": kills,
-        "lessons": len(added) + len(workload.TOOLS),
+        "lessons": lessons,
+        "tenants": TENANTS,
+        "turns of the longest thread": max(lengths)[0],
         "runs a second": len(done) / answered,
         "runs a second, until all is learned": len(done) / learned,
         "median run, ms": cuts[49],

@@ -21,6 +21,15 @@ def test_killed_processes_lose_repeat_and_leak_nothing(storage, request):
     assert not any(faults.values()), faults
 
 
+def test_the_soak_notices_a_lesson_that_reaches_another_tenant(machine):
+    machine.learnings.add("Ask when branch1 and branch2 are open.")  # With no tenant, it serves them all.
+
+    answer = workload.make_agent(machine).invoke(*workload.request(0, 3, soak.TENANTS))["messages"][-1].text
+
+    assert answer == workload.TENANT_LEAK
+    assert soak.check_lessons(machine, []) == (0, soak.TENANTS)
+
+
 @pytest.mark.parametrize("name", ["chroma-folder-deleted", "learner-429"])
 def test_learning_catches_up_by_itself(name):
     with outages.SCENARIOS[name]() as (options, fault):

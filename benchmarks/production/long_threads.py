@@ -1,0 +1,159 @@
+"""What learning costs as a thread grows, how long it holds the write lock, and how long others wait for it.
+
+python -m benchmarks.production.long_threads [--servers] [--turns 60] [--steps 120]
+
+In each turn a SQL agent fails once, retries, and gets 8 results of 250 rows. While the turn is learned from,
+another user's agent runs in the same interpreter, and stores its traces in the same database.
+"""
+
+import argparse
+import re
+import statistics
+import threading
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+
+from langchain.agents import create_agent
+
+from benchmarks.production import workload
+from lg_learning.testing import tool_call
+from lg_learning.text.values import digest
+
+RESULTS = 8
+REPORTED_TURNS = (2, 20, 60, 200)
+
+
+def calls_of(turn, results):
+    """A failure before every 8 results. The third turn also gets past a refusal."""
+    if turn == 3:
+        yield {"query": "DELETE FROM drafts WHERE id = 1"}
+        yield {"query": "DELETE FROM drafts WHERE id = 1", "force": True}
+    for number in range(results):
+        query = f"SELECT id, customer, total FROM sales_{number} WHERE day > {turn} ORDER BY id"
+        if number % RESULTS == 0:
+            yield {"query": query.replace("total", "totl")}
+        yield {"query": query}
+
+
+def act(request):
+    turn, results = map(int, re.search(r"Report (\d+) needs (\d+)", request.text).groups())
+    done = sum(message.type == "tool" for message in request.messages)
+    calls = [*calls_of(turn, results)]
+    return tool_call("run_sql", **calls[done]) if done < len(calls) else "Here is the report."
+
+
+def answer(request):
+    """The learner finds the user's fact, and gives each run a middling score."""
+    scores = [{"run": run, "reason": "Done.", "corrected": False, "score": 0.6} for run in range(1, 6)]
+    return {**workload.facts_in(request.text), "scores": scores}
+
+
+def is_learning(thread):
+    return thread.name in ("lg-learning-learning", "lg-learning-extraction", "lg-learning-indexing")
+
+
+def learning_seconds():
+    clocks = (time.pthread_getcpuclockid(each.ident) for each in filter(is_learning, threading.enumerate()))
+    return sum(map(time.clock_gettime, clocks))
+
+
+class Bench:
+    """One user's thread, and another user who keeps running while it is learned from."""
+
+    def __init__(self, machine, other):
+        self.machine = machine
+        self.agent = create_agent(
+            workload.forgetful(act), [workload.SQL_TOOL], middleware=[machine.middleware()]
+        )
+        self.other = workload.make_agent(other)
+        self.samples = defaultdict(list)
+        self.others_runs = 0
+        in_transaction = machine._db._in_transaction
+
+        @contextmanager
+        def timed(*arguments, **options):
+            began = None
+            try:
+                with in_transaction(*arguments, **options):
+                    began = time.perf_counter(), time.thread_time()
+                    yield
+            finally:
+                if began and is_learning(threading.current_thread()):
+                    self.samples["longest hold of the lock, ms"].append(time.perf_counter() - began[0])
+                    self.samples["the most CPU in one hold, ms"].append(time.thread_time() - began[1])
+
+        machine._db._in_transaction = timed
+
+    def run_other(self):
+        self.others_runs += 1
+        began, learned = time.perf_counter(), learning_seconds()
+        self.other.invoke(*workload.request(1, 10 * self.others_runs + 1))
+        self.samples["another user's slowest run, ms"].append(time.perf_counter() - began)
+        # Unlike the clock, this does not count what other programs take from a busy computer.
+        self.samples["the most CPU that learning used during one, ms"].append(learning_seconds() - learned)
+
+    def say(self, user, turn, results=RESULTS):
+        said = f"I have a pet called {workload.pet(0, turn)}. Report {turn} needs {results} tables."
+        config = {"configurable": {"user_id": user, "thread_id": "t"}, "recursion_limit": 10_000}
+        self.agent.invoke({"messages": [("user", said)]}, config)
+
+    def learn(self):
+        """Learn all that is queued, and return the CPU seconds that it took."""
+        before, flush = learning_seconds(), threading.Thread(target=self.machine.flush, args=(None,))
+        flush.start()
+        while flush.is_alive():
+            self.run_other()
+            flush.join(0.1)
+        assert not self.machine.flush()
+        return learning_seconds() - before
+
+    def show(self, title, figures):
+        workload.show(title, figures | {name: round(1000 * max(each)) for name, each in self.samples.items()})
+        self.samples.clear()
+
+
+def measure(place, turns, steps):
+    with (
+        workload.make_machine(place, model=workload.forgetful(answer), record_only=True) as machine,
+        workload.make_machine(place, project="other", record_only=True) as other,
+    ):
+        bench = Bench(machine, other)
+        bench.run_other()
+        bench.samples.clear()
+        for _ in range(20):
+            bench.run_other()
+        bench.show("With no learning", {})
+        bench.say("first", 0)
+        bench.show("A process's first turn, with its imports", {"CPU, ms": round(1000 * bench.learn())})
+
+        seconds = [bench.say("ann", turn) or bench.learn() for turn in range(1, turns + 1)]
+        means = {count: statistics.mean(seconds[:count]) for count in REPORTED_TURNS if count <= turns}
+        per_turn = {f"CPU a turn over {count} turns, ms": round(1000 * each) for count, each in means.items()}
+        bench.show("A thread, learned turn by turn", per_turn)
+
+        for turn in range(1, 21):
+            bench.say("bo", turn)
+        bench.show("20 turns, learned at once", {"CPU a turn, ms": round(1000 * bench.learn() / 20)})
+
+        bench.say("cy", 1, steps)
+        bench.show(f"One run with {steps} results", {"CPU, ms": round(1000 * bench.learn())})
+
+        learned = sorted(
+            (each.text, each.status, each.user_id or "") for each in machine.learnings.list(limit=None)
+        )
+        workload.show("What was learned", {"lessons": len(learned), "digest": digest(*learned)})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--servers", action="store_true")
+    parser.add_argument("--turns", type=int, default=60)
+    parser.add_argument("--steps", type=int, default=120)
+    given = parser.parse_args()
+    with workload.new_place(servers=given.servers) as (place, *_):
+        measure(place, given.turns, given.steps)
+
+
+if __name__ == "__main__":
+    main()
