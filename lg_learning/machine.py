@@ -91,6 +91,7 @@ from lg_learning.worker.queue import LiveQueue
 from lg_learning.worker.recorder import TraceRecorder
 
 if TYPE_CHECKING:
+    from langchain_core.documents import BaseDocumentCompressor
     from langchain_core.embeddings import Embeddings
     from langchain_core.language_models import BaseChatModel
     from langchain_core.retrievers import BaseRetriever
@@ -129,6 +130,8 @@ class LearningMachine(HtmlRepr):
         project: The project's name. Projects share no data.
         storage: A folder or a `postgresql://` URL. By default, `LG_LEARNING_STORAGE` or `.lg_learning`.
         embeddings: Any LangChain `Embeddings`. By default, a local model.
+        reranker: Any LangChain `BaseDocumentCompressor`, to reorder and drop what recall and searches find.
+            If it fails or passes `recall_timeout`, the built-in ranking is used.
         chroma: A Chroma server's URL, or a client. By default, Chroma is embedded.
         user_profile: Whether to keep each user's profile, or that store's config.
         user_memory: Whether to keep facts about each user, or that store's config.
@@ -184,6 +187,7 @@ class LearningMachine(HtmlRepr):
         project: str = Settings.project,
         storage: str | os.PathLike[str] | None = None,
         embeddings: "Embeddings | None" = None,
+        reranker: "BaseDocumentCompressor | None" = None,
         chroma: Any = None,
         user_profile: bool | UserProfileConfig = True,
         user_memory: bool | UserMemoryConfig = True,
@@ -238,7 +242,14 @@ class LearningMachine(HtmlRepr):
         db = Database(storage)
         writer = StoreWriter(declared, masker.value)
         recall_service = RecallService(
-            settings, db, declared, reporter, embeddings, chroma, keep_embedder=keep_embedder
+            settings,
+            db,
+            declared,
+            reporter,
+            embeddings,
+            chroma,
+            reranker=reranker,
+            keep_embedder=keep_embedder,
         )
         lesson_service = LessonService(settings, db, writer, recall_service, reporter, masker)
         extractor = Extractor(settings, db, writer, recall_service, lesson_service, reporter, masker)

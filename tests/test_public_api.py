@@ -16,7 +16,8 @@ STORE_CONFIG = "*, mode=None, schema=None, instructions=None, ask_user=False"
 IMPORTS = {
     "lg_learning": {
         "LearningMachine": """model=None, *, agent='default', project='default', storage=None,
-            embeddings=None, chroma=None, user_profile=True, user_memory=True, session_context=True,
+            embeddings=None, reranker=None, chroma=None, user_profile=True, user_memory=True,
+            session_context=True,
             entity_memory=True, learned_knowledge=True, stores=..., share_after=None, holdout=0,
             evaluators=..., judge=True, reflect=True, extraction=..., recall_tokens=1500, recall_timeout=2,
             is_failure=None, mask=None, record_only=False, keep_embedder=False, strict=False""",

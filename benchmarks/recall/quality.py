@@ -42,33 +42,49 @@ def judge(search: Search, user: str, question: Question) -> Result:
 
 def report(name: str, search: Search, conversations: list[Conversation], *, in_detail: bool) -> None:
     results = [judge(search, each.name, question) for each in conversations for question in each.questions]
+    table(name, results, in_detail=in_detail)
+
+
+def table(name: str, results: list[Result], *, in_detail: bool) -> None:
     groups = {name: results}
     if in_detail:
         for number, label in CATEGORIES.items():
             groups[f"- {label}"] = [each for each in results if each.category == number]
-        for each in conversations:
-            groups[f"- conversation {each.name}"] = [r for r in results if r.conversation == each.name]
+        for result in results:
+            groups.setdefault(f"- conversation {result.conversation}", []).append(result)
     for label, group in groups.items():
         top, characters, cited = (mean(column) for column in [*zip(*group, strict=True)][2:])
         print(f"| {label} | {len(group)} | {top:.3f} | {characters:.3f} | {cited:.1f} |", flush=True)
 
 
+def add_turns(machine: LearningMachine, conversations: list[Conversation]) -> None:
+    for each in conversations:
+        for session in each.sessions:
+            machine.remember(session.messages, user_id=each.name, thread_id=session.name, at=session.at)
+    machine.flush(None)
+
+
+def add_facts(machine: LearningMachine, conversations: list[Conversation]) -> None:
+    for each in conversations:
+        for session in each.sessions:
+            for text, sources in session.facts:
+                machine.memories.add(text, user_id=each.name, sources=sources, at=session.at)
+    machine.flush(None)
+
+
+def search_of(machine: LearningMachine) -> Search:
+    def search(query: str, user: str, limit: int) -> list[tuple[str, list[str]]]:
+        return [(hit.text, hit.sources) for hit in machine.search(query, user_id=user, limit=limit)]
+
+    return search
+
+
 def ours(folder: Path, conversations: list[Conversation]) -> None:
     with LearningMachine(storage=folder) as machine:
-
-        def search(query: str, user: str, limit: int) -> list[tuple[str, list[str]]]:
-            return [(hit.text, hit.sources) for hit in machine.search(query, user_id=user, limit=limit)]
-
-        sessions = [(each.name, session) for each in conversations for session in each.sessions]
-        for user, session in sessions:
-            machine.remember(session.messages, user_id=user, thread_id=session.name, at=session.at)
-        machine.flush(None)
-        report("lg_learning, turns alone", search, conversations, in_detail=True)
-        for user, session in sessions:
-            for text, sources in session.facts:
-                machine.memories.add(text, user_id=user, sources=sources, at=session.at)
-        machine.flush(None)
-        report("lg_learning, turns and facts", search, conversations, in_detail=True)
+        add_turns(machine, conversations)
+        report("lg_learning, turns alone", search_of(machine), conversations, in_detail=True)
+        add_facts(machine, conversations)
+        report("lg_learning, turns and facts", search_of(machine), conversations, in_detail=True)
 
 
 def main() -> None:

@@ -26,7 +26,7 @@ class MachineStatus:
         storage: The folder, or the database's URL without its password.
         format_version: The version of the storage format.
         queue: The work that is waiting.
-        index: The state of the embedder and of Chroma.
+        index: The state of the embedder, Chroma and the reranker.
         counters: What this process has dropped, failed at or deferred.
 
     Example:

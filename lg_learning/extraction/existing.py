@@ -94,7 +94,9 @@ def look_up(
     searched = [store for store in stores if store.key != ()]
     names = [store.name for store in searched]
     rankings = [
-        recall_service.search(clip(text, 600), scope, stores=names, limit=_HITS) for text in texts if names
+        recall_service.search(clip(text, 600), scope, stores=names, limit=_HITS, rerank=False)
+        for text in texts
+        if names
     ]
     ids = list(dict.fromkeys(hit.id for hit in chain(*zip_longest(*rankings)) if hit))
     single: list[Record] = []

@@ -1,6 +1,6 @@
 """One partition's records in memory: their terms, vectors and neighbours."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
 from math import prod
@@ -27,6 +27,8 @@ LoadedRow = tuple[Any, ...]
 MOST_SEARCHED_EXACTLY = 15_000  # Above this many lessons, a run asks Chroma for candidates.
 _MOST_UNSORTED = 4096  # Postings that are scanned before they are sorted in.
 _BLOCK_ROWS = 256  # Vectors converted from bytes at a time, few enough to fit the processor's cache.
+_MOST_AVERAGED = 128
+_STALE_SHARE = 1 / 16  # When this share of the rows has changed, the terms' directions are found again.
 _BYTES_PER_ROW = 700
 _BYTES_PER_PARTITION = 8000
 _CONSTRAINT = flags.SAFETY | flags.MANNER
@@ -67,6 +69,14 @@ def speaker_of(data: str | None) -> Speaker:
     name, is_user = fields.get("name"), fields.get("role") == "user"
     label = (name or "User") if is_user else f"{name} (assistant)" if name else "Assistant"
     return Speaker(is_user, label, frozenset(terms(name or "")))
+
+
+class TermDirection(NamedTuple):
+    """The unit vector from the mean of all rows to that of a term's rows, and each mean's part of it."""
+
+    unit: Floats
+    of_all_rows: float
+    of_its_rows: float
 
 
 class PartitionIndex:
@@ -114,6 +124,9 @@ class PartitionIndex:
         self._turns_by_key: dict[str, tuple[int, ...]] = {}
         self._citing: dict[str, tuple[int, ...]] = {}
         self._text_bytes = 0
+        self._directions: dict[str, TermDirection] = {}
+        self._centre: Floats | None = None
+        self._changes_at_centre = 0
 
     @property
     def nbytes(self) -> int:
@@ -141,6 +154,18 @@ class PartitionIndex:
         data = orjson.loads(entry.data)
         names = [entry.key, *map(normal_key, store.aliases(data))]
         return [*dict.fromkeys([*names, *map(without_signs, names)])], [*map(normal_key, store.links(data))]
+
+    def direction_of(self, term: str, its_rows: Callable[[], Indices]) -> TermDirection:
+        """The direction of a term among the vectors. It is kept, since a few more rows hardly move it."""
+        changes = self.size + self.inactive - len(self.unembedded)
+        if self._centre is None or abs(changes - self._changes_at_centre) > changes * _STALE_SHARE:
+            self._centre = self.vectors.mean(self.columns.active.nonzero()[0])
+            self._changes_at_centre, self._directions = changes, {}
+        if term not in self._directions:
+            centre, mean = self._centre, self.vectors.mean(np.sort(its_rows()))
+            unit = vectors.normalised(mean - centre)
+            self._directions[term] = TermDirection(unit, float(centre.dot(unit)), float(mean.dot(unit)))
+        return self._directions[term]
 
     def update(self, rows: Sequence[LoadedRow]) -> None:
         """Apply new and changed rows."""
@@ -346,6 +371,15 @@ class VectorTable:
             self._scales = np.concatenate([self._scales, np.zeros(size - capacity, np.float32)])
         positions = slice(rows.start, rows.stop) if isinstance(rows, range) else np.array(rows)
         self._values[positions], self._scales[positions] = values, scales
+
+    def mean(self, rows: Indices) -> Floats:
+        """The mean vector of an even sample of the rows, without those that have no vector."""
+        rows = rows[:: len(rows) // _MOST_AVERAGED + 1]
+        rows = rows[rows < len(self._scales)]
+        scales = self._scales[rows]
+        shares = scales / (int(np.count_nonzero(scales)) or 1)
+        mean: Floats = shares.dot(self._values[rows].astype(np.float32, copy=False))
+        return mean
 
     def cosines(self, query: Floats, count: int, among: NDArray[np.intp] | None) -> NDArray[np.float64]:
         """The query's cosine with the first `count` rows: 0 for one with no vector or not in `among`."""

@@ -5,14 +5,16 @@ A row's score combines its vector score, its keyword score and, for a turn, thos
 
 import re
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import compress
 from math import inf, log, sqrt
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lg_learning.retrieval.index import Columns, Indices, Numbers, PartitionIndex, speaker_of
+from lg_learning.retrieval.vectors import Floats, normalised
 from lg_learning.storage.partitions import IndexEntry
 from lg_learning.storage.records import embedded_text
 from lg_learning.stores.definitions import normal_key
@@ -23,31 +25,50 @@ from lg_learning.text.truncation import truncate_middle
 Scores = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-# A row's match is its vector score plus a share of its keyword score.
-_KEYWORD_SHARE = 0.45
-_ASSUMED_COSINE = 0.7  # For a row that has all the query's terms and no vector yet.
 
-# A row's score is a weighted sum of signals, and reads as the log-odds that the row is relevant. The weights
-# for turns were fitted on three LoCoMo conversations and checked on others: see docs/benchmarks/recall.md.
-_OWN_MATCH = 3.6
-_BEST_MATCH = 0.8  # The better of a turn's match and its facts'.
-_QUESTION_BEFORE = 1.6  # The match of the previous turn, if that asks a question.
-_SECOND_BEFORE = 0.35
-_TURN_AFTER = 0.65
-_BEST_NEARBY = 4.3  # The best match within four turns, since a topic is often named only once.
-_TERMS_NEARBY = 2.3  # The query's terms that a turn and its neighbours hold between them.
-_SPEAKER_NAMED = 3.0
+class Weights(NamedTuple):
+    """What each signal adds to the score of a turn, which reads as the log-odds that it is relevant.
+
+    The values are those that benchmarks/recall/fit.py prints. It also tests each signal on held-out data.
+    """
+
+    own_match: float = 3.9
+    best_match: float = 1.6
+    """The better of a turn's match and its facts'."""
+    question_before: float = 2.4
+    """The match of the previous turn, if that asks a question."""
+    best_nearby: float = 9.8
+    """The best match within four turns, since a topic is often named only once."""
+    terms_nearby: float = 2.2
+    """The query's terms that a turn and its neighbours hold between them."""
+    speaker_named: float = 2.3
+    in_period: float = 3.8
+    answers_when: float = 1.6
+    opens_conversation: float = 0.7
+    asks: float = -0.4
+    tells_time: float = 0.4
+    first_person: float = 0.5
+
+
+WEIGHTS = Weights()
+
+# These are set by hand, since the benchmark's conversations do not exercise them.
 _SPEAKER_IMPLIED = 0.6
-_IN_PERIOD = 3.8
-_TELLS_TIME = 2.4
 _BOOST = 3.0
 SECOND_FACT = -4.0  # For a fact whose turn is a candidate too.
 _STATEMENT = 1.2  # The prior of a row that is not a turn.
-_OPENS_CONVERSATION = 0.45
-_FLAG_WEIGHTS = {flags.ASKS: -0.4, flags.ONLY_ASKS: -0.8, flags.TELLS_TIME: 0.4, flags.FIRST_PERSON: 0.4}
-_PRIOR_BY_FLAGS = np.array(
-    [sum(weight for flag, weight in _FLAG_WEIGHTS.items() if bits & flag) for bits in range(256)]
-)
+_MATCH_ALONE = 9.7  # In a partition with no turns.
+_TERMS_ALONE = 2.3
+
+# A row's match is its vector score plus a share of its keyword score.
+_KEYWORD_SHARE = 0.45
+_KEYWORD_SHARE_AMONG_TURNS = 0.3
+_ASSUMED_COSINE = 0.7  # For a row that has all the query's terms and no vector yet.
+
+# A term is common if this share of the rows hold it, and enough of them to tell its direction.
+_COMMON_SHARE = 0.1
+_FEWEST_COMMON_ROWS = 24
+COMMON_TERM_DISCOUNT = 0.7
 
 # The vector scores from which a row is relevant with no term in common, and what terms add to them.
 SEARCH_FLOOR = 0.2
@@ -163,7 +184,7 @@ class PartitionView:
         lengths = columns.length
         self.length_factor = _length_factor(lengths, int(lengths.dot(self.live)) / (self.count or 1))
         self.after_question = (columns.text_flags & flags.ASKS > 0)[self.before] & self.is_turn
-        self.question_weight = np.where(self.after_question, _QUESTION_BEFORE, 0.0)
+        self.question_weight = np.where(self.after_question, WEIGHTS.question_before, 0.0)
         """The weight that each row gives to the previous turn's match."""
         self.prior = _prior(columns, self.is_turn, self.before)
 
@@ -252,8 +273,12 @@ class KeywordScores:
         if view.count < index.size - 1:
             live = view.live[rows]
             positions, rows = positions[live], rows[live]
-        self._positions, self._rows = positions, rows
+        self._terms, self._positions, self._rows = query.terms, positions, rows
         row_counts = np.bincount(positions, minlength=len(query.terms)).tolist()
+        fewest = max(view.count * _COMMON_SHARE, _FEWEST_COMMON_ROWS) if view.has_turns else inf
+        self._common = [position for position, count in enumerate(row_counts) if count >= fewest]
+        self.discounts: dict[int, float] = {}
+        """By the position of each common term, about how much its rows' vector scores were lowered."""
         idf = [
             log((view.count + _SMOOTHING_ROWS) / (count + 0.5)) * (_NAME_WEIGHT if term in names else weight)
             for term, weight, count in zip(query.terms, query.weights, row_counts, strict=True)
@@ -266,6 +291,26 @@ class KeywordScores:
         self.score = self.matched_idf * view.length_factor
         self.bits = np.bincount(rows, _TERM_BITS[positions], index.size)
         """For each row, a bit for each of the query's terms that it holds."""
+
+    def discount_common_terms(self, view: PartitionView, query_vector: Floats) -> Floats:
+        """The query's vector with less of the terms that many rows hold: for vectors, what IDF is for terms.
+
+        An embedder gives much weight to a name or a topic, even in a history where it tells few rows apart.
+        """
+        if not (self._common and view.index.vectors.nbytes):
+            return query_vector
+        for position in self._common:
+            direction = view.index.direction_of(self._terms[position], partial(self.rows_with, position))
+            excess = float(query_vector.dot(direction.unit)) - direction.of_all_rows
+            discount = excess * COMMON_TERM_DISCOUNT
+            query_vector = query_vector - direction.unit * discount
+            self.discounts[position] = max(discount * direction.of_its_rows, 0)
+        return normalised(query_vector)
+
+    def rows_with(self, position: int) -> Indices:
+        """The live rows that hold the query's term at this position."""
+        rows: Indices = self._rows[self._positions == position]
+        return rows
 
     def nearby(self, view: PartitionView) -> Scores:
         """For each row, the summed IDF of the query's terms in it and in the turns around it."""
@@ -289,17 +334,18 @@ class Ranking:
         self.keywords = keywords
         self.vector_scores = np.zeros(view.index.size) if vector_scores is None else vector_scores
         self._unembedded = unembedded = [*view.index.unembedded]
-        self.match = self.vector_scores + keywords.score * _KEYWORD_SHARE
+        all_live = view.count == view.index.size - 1
+        similarity = self.vector_scores.copy() if all_live else self.vector_scores * view.live
         if unembedded and vector_scores is not None:
-            self.match[unembedded] += keywords.matched_idf[unembedded] * (
+            similarity[unembedded] += keywords.matched_idf[unembedded] * (
                 _ASSUMED_COSINE / keywords.total_idf
             )
-        self.match *= view.live
+        self.match = similarity + keywords.score * _KEYWORD_SHARE
         self.boosted: dict[int, str] = {}
         """Rows that are relevant for a reason other than their terms or vector, with that reason."""
         self.in_period: Mask | None = None
         self.by_named_speaker: Mask | bool = False
-        self.scores = self._scores_in_context() if view.has_turns else self._scores_alone()
+        self.scores = self._scores_in_context(similarity) if view.has_turns else self._scores_alone()
         self._boost()
 
     def relevant(self, floor: float, *, any_keyword: bool) -> Mask:
@@ -308,12 +354,15 @@ class Ranking:
         if any_keyword:
             found = (self.vector_scores >= floor) | (matched_idf > 0)
         else:
-            found = (
+            scores = (
                 self.vector_scores
                 + (matched_idf > 0) * _ANY_KEYWORD
                 + matched_idf * (_ALL_KEYWORDS / self.keywords.total_idf)
-                >= floor
             )
+            # The discount of common terms is there to order rows, not to drop them.
+            for position, discount in self.keywords.discounts.items():
+                scores[self.keywords.rows_with(position)] += discount
+            found = scores >= floor
             if unembedded := self._unembedded:
                 found[unembedded] |= matched_idf[unembedded] > 0
         if self.boosted:
@@ -321,41 +370,33 @@ class Ranking:
         return found & self.view.live
 
     def _scores_alone(self) -> Scores:
-        """A shortcut for `_scores_in_context` where there are no turns, so each row is its own context."""
-        nearby = _SECOND_BEFORE + _TURN_AFTER + _BEST_NEARBY
-        scores = self.match * (_OWN_MATCH + _BEST_MATCH + nearby)
-        return scores + self.keywords.matched_idf * _TERMS_NEARBY + self._prior_scores()
+        return self.match * _MATCH_ALONE + self.keywords.matched_idf * _TERMS_ALONE + self._prior_scores()
 
-    def _scores_in_context(self) -> Scores:
-        view, match = self.view, self.match
+    def _scores_in_context(self, similarity: Scores) -> Scores:
+        view, match = self.view, saturated(similarity + self.keywords.score * _KEYWORD_SHARE_AMONG_TURNS)
         facts, fact_turns, best = view.facts, view.fact_turns, match
         if len(facts):
             best = match.copy()
             np.maximum.at(best, fact_turns, match[facts])
-        before, after = best[view.before], best[view.after]
-        peaks = np.maximum(np.maximum(before, after), best)
+        peaks = np.maximum(np.maximum(best[view.before], best[view.after]), best)
         far_before, far_after = view.far_neighbours
-        context = (
-            before * view.question_weight
-            + before[view.before] * _SECOND_BEFORE
-            + after * _TURN_AFTER
-            + np.maximum(np.maximum(peaks[far_before], peaks[far_after]), peaks) * _BEST_NEARBY
-            + self.keywords.nearby(view) * _TERMS_NEARBY
-            + self._prior_scores()
-            + self._speaker_scores()
-        )
-        return context[view.source_turn] + match * _OWN_MATCH + best * _BEST_MATCH
+        context = np.maximum(np.maximum(peaks[far_before], peaks[far_after]), peaks) * WEIGHTS.best_nearby
+        context += match[view.before] * view.question_weight
+        context += self.keywords.nearby(view) * WEIGHTS.terms_nearby
+        context += self._prior_scores()
+        context += self._speaker_scores()
+        return context[view.source_turn] + match * WEIGHTS.own_match + best * WEIGHTS.best_match
 
     def _prior_scores(self) -> Scores:
         view, query = self.view, self.query
         scores = view.prior
         if "when" in query.intents:
-            scores = scores + (view.columns.text_flags & flags.TELLS_TIME > 0) * _TELLS_TIME
+            scores = scores + (view.columns.text_flags & flags.TELLS_TIME > 0) * WEIGHTS.answers_when
         for periods in query.periods:
             bounds = np.array([[each.timestamp() for each in period] for period in periods])
             at = view.columns.at
             self.in_period = within = np.logical_or.reduce((at >= bounds[:, :1]) & (at < bounds[:, 1:]))
-            scores = scores + within * _IN_PERIOD
+            scores = scores + within * WEIGHTS.in_period
         return scores
 
     def _speaker_scores(self) -> Scores:
@@ -366,9 +407,9 @@ class Ranking:
             )
         terms = self.query.terms
         speakers = [not speaker_of(data).names.isdisjoint(terms) for data in view.index.speaker_codes]
-        self.by_named_speaker = spoke = np.array(speakers)[view.columns.speaker]
+        self.by_named_speaker = spoke = np.array(speakers).take(view.columns.speaker)
         named = keywords.bits.astype(np.int64) & keywords.name_bits > 0
-        return np.where(view.is_turn, spoke, named) * _SPEAKER_NAMED
+        return (spoke | (named & ~view.is_turn)) * WEIGHTS.speaker_named
 
     def _boost(self) -> None:
         """Raise the rows that the query asks for by intent or by name."""
@@ -396,10 +437,27 @@ class Ranking:
 
 def _prior(columns: Columns, is_turn: NDArray[np.bool_], before: Indices) -> Scores:
     """How likely each row is to be relevant to any query. Ties go to the newest."""
-    of_turns = _PRIOR_BY_FLAGS[columns.text_flags] + (before[before] == 0) * _OPENS_CONVERSATION
+    of_turns = (
+        _prior_by_flags(WEIGHTS)[columns.text_flags] + (before[before] == 0) * WEIGHTS.opens_conversation
+    )
     scores: Scores = np.where(is_turn, of_turns, _STATEMENT)
     scores += columns.id * 1e-13
     return scores
+
+
+@cache
+def _prior_by_flags(weights: Weights) -> Scores:
+    by_flag = {
+        flags.ASKS: weights.asks,
+        flags.TELLS_TIME: weights.tells_time,
+        flags.FIRST_PERSON: weights.first_person,
+    }
+    return np.array([sum(weight for flag, weight in by_flag.items() if bits & flag) for bits in range(256)])
+
+
+def saturated(match: Scores) -> Scores:
+    """The match with diminishing returns, so that the neighbours of one strong match do not fill the list."""
+    return 2.0 - 4.0 / (np.maximum(match, 0.0) + 2.0)  # Near log(1 + match), and quicker.
 
 
 def _length_factor(lengths: Numbers, mean: float) -> Scores:

@@ -42,6 +42,7 @@ _LESSONS = frozenset([LESSONS])
 TURN_CHARS = 500
 _RECORD_CHARS = 2000
 _QUOTE_CHARS = 120
+_QUESTION_CHARS = 160
 _MOST_RELATIONS = 8
 # By how much a turn has to beat its fact to be quoted beside it.
 _VECTOR_MARGIN = 0.2
@@ -78,6 +79,20 @@ class SearchOptions(NamedTuple):
     """Ids from `shown`, of which the best match is returned again as a reminder."""
     thread_id: str | None = None
     explained: bool = True
+    spare: int = 0
+    """If above 0, a reranker's candidates are found too: this many more than the limit."""
+
+
+class Candidate(NamedTuple):
+    """A hit as it is offered to a reranker."""
+
+    hit: Hit
+    passage: str
+    """Its text, after the turn that it came from and the question which that turn answers."""
+    turn_id: int
+    """The id of that turn, or else its own."""
+    corrections: list[int]
+    """The ids of the turns that a run must be told with it."""
 
 
 def search_partitions(
@@ -87,15 +102,16 @@ def search_partitions(
     options: SearchOptions,
     scorer: "VectorScorer",
     limits: EmbeddingLimits,
-) -> list[Hit]:
-    """The hits, best first: up to the limit from each partition, plus their related records."""
+) -> tuple[list[Hit], list[Candidate]]:
+    """Hits and candidates, best first. Each partition gives hits up to the limit, plus related records."""
     partitions = [partition for partition in partitions if partition.index.row_of]
     if not (partitions and query.texts and options.limit):
-        return []
+        return [], []
     deadline = monotonic() + limits.seconds
     query_vectors = scorer.embed(query.texts, partitions, limits)
     any_keyword = not (options.for_run and query_vectors and scorer.is_semantic)
     hits: list[Hit] = []
+    candidates: list[Candidate] = []
     for partition in partitions:
         plan, nearest = plans[partition.name], None
         if (
@@ -110,8 +126,9 @@ def search_partitions(
             view = partition.view
             eligible = _eligible_rows(view, plan, options)
             keywords = KeywordScores(view, query)
+            focused = [keywords.discount_common_terms(view, each) for each in query_vectors]
             ranking = Ranking(
-                view, query, keywords, scorer.score_rows(partition, query_vectors, nearest, keywords.score)
+                view, query, keywords, scorer.score_rows(partition, focused, nearest, keywords.score)
             )
             # Lessons get the lower floor: a missed lesson costs more than an irrelevant one.
             strict = options.for_run and LESSONS not in plan.stores
@@ -125,18 +142,23 @@ def search_partitions(
                 found += HitSelector(ranking, eligible & rows, matching, own).select()
                 eligible = eligible & ~rows
             found += HitSelector(ranking, eligible, relevant, options).select()
-            keys = [
-                partition.index.entry(partition.index.row_of[hit.id]).key
-                for hit in found
-                if plan.visibility == "owner"
-            ]
+            offered = []
+            if options.spare:
+                wider = options._replace(limit=options.limit + options.spare, repeatable=())
+                offered = HitSelector(ranking, eligible, relevant, wider).candidates()
+            keys = {}
+            if plan.visibility == "owner":
+                index, owned = partition.index, [*found, *(each.hit for each in offered)]
+                keys = {hit.id: index.entry(index.row_of[hit.id]).key for hit in owned}
         if keys:
-            found = [
-                hit for hit, key in zip(found, keys, strict=True) if not is_shared(key, partition, partitions)
-            ]
+            shared = {id for id, key in keys.items() if is_shared(key, partition, partitions)}
+            found = [hit for hit in found if hit.id not in shared]
+            offered = [each for each in offered if each.hit.id not in shared]
         hits += found
+        candidates += offered
     hits.sort(key=attrgetter("score"), reverse=True)
-    return hits
+    candidates.sort(key=attrgetter("hit.score"), reverse=True)
+    return hits, candidates
 
 
 def is_shared(key: str, own: CachedPartition, partitions: Sequence[CachedPartition]) -> bool:
@@ -265,6 +287,33 @@ class HitSelector:
     def select(self) -> list[Hit]:
         """Up to `limit` hits, and after them the records that those are related to."""
         return (self._best() + self._related if np.count_nonzero(self._relevant) else []) + self._reminder()
+
+    def candidates(self) -> list[Candidate]:
+        """As `select`, with what a reranker needs to judge each hit."""
+        return [self._candidate(hit) for hit in self.select()]
+
+    def _candidate(self, hit: Hit) -> Candidate:
+        view, entry_of, row = self._ranking.view, self._index.entry, self._index.row_of[hit.id]
+        turn = view.source_turn.item(row)
+        lines = []
+        if view.after_question[turn]:
+            question = entry_of(view.before.item(turn))
+            lines.append(f"{speaker_of(question.data).label}: {question.text[-_QUESTION_CHARS:]}")
+        if turn == row:
+            lines.append(hit.text)
+        else:
+            source = entry_of(turn)
+            lines += [
+                f"{speaker_of(source.data).label}: {self._shortened(source)}",
+                self._shortened(entry_of(row)),
+            ]
+        corrections = corrections_of(view, turn) if self._options.for_run else ()
+        ids = [
+            entry_of(each).id
+            for correction in corrections
+            for each in (correction.message, correction.answer)
+        ]
+        return Candidate(hit, "\n".join(lines), entry_of(turn).id, ids)
 
     def _reminder(self) -> list[Hit]:
         ranking, row_of = self._ranking, self._index.row_of

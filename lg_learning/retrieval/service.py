@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,14 @@ from lg_learning.retrieval.chroma import ChromaIndex, connection_for
 from lg_learning.retrieval.context import ContextBuilder, LessonSelection
 from lg_learning.retrieval.embeddings import DIRECT_TIMEOUT_FACTOR, Backfill, Embedder
 from lg_learning.retrieval.ranking import ParsedQuery
-from lg_learning.retrieval.search import EmbeddingLimits, SearchOptions, VectorScorer, search_partitions
+from lg_learning.retrieval.reranking import SPARE_CANDIDATES, Reranker
+from lg_learning.retrieval.search import (
+    Candidate,
+    EmbeddingLimits,
+    SearchOptions,
+    VectorScorer,
+    search_partitions,
+)
 from lg_learning.retrieval.vectors import Embeddings
 from lg_learning.runtime import concurrency
 from lg_learning.runtime.reporting import ErrorReporter
@@ -27,6 +35,7 @@ from lg_learning.types import LESSONS, Context, Hit, Query, Record, Scope
 
 if TYPE_CHECKING:
     from chromadb.api import ClientAPI
+    from langchain_core.documents import BaseDocumentCompressor
 
 _TOKENS_PER_MATCH = 150
 
@@ -43,6 +52,7 @@ class RecallService:
         embeddings: Embeddings | None = None,
         chroma: "str | ClientAPI | None" = None,
         *,
+        reranker: "BaseDocumentCompressor | None" = None,
         keep_embedder: bool = False,
     ) -> None:
         self._settings = settings
@@ -51,6 +61,7 @@ class RecallService:
         self._reporter = reporter
         self._embeddings = embeddings
         self._chroma_target = chroma
+        self._compressor = reranker
         self._keep_embedder = keep_embedder
         self._planner = PartitionPlanner(stores)
         self._sections = context.sections(stores)
@@ -79,6 +90,7 @@ class RecallService:
         self._chroma = ChromaIndex(db, connection, reporter) if connection else None
         self._cache = PartitionCache(db, self._stores, self._planner.all_stores)
         self._scorer = VectorScorer(self._cache, self._embedder, self._chroma, strict=reporter.strict)
+        self._reranker = None if self._compressor is None else Reranker(self._compressor, reporter)
 
     def _after_fork(self) -> None:
         """Rebuild in a forked child: the parent's locks may be held, and its clients share sockets."""
@@ -97,6 +109,7 @@ class RecallService:
 
     def recall(self, query: Query, *, wait_for_model: bool = False) -> Context:
         """The context for a run. If the embedder is slow or down, matches are by keyword only."""
+        started = monotonic()
         plans = self._planner.plans(query.scope, self._planner.all_stores)
         partitions = self._partitions(plans)
         if not partitions:
@@ -111,22 +124,32 @@ class RecallService:
             shown=builder.shown,
             repeatable=builder.repeatable,
             explained=query.explained,
+            spare=SPARE_CANDIDATES if self._reranker else 0,
         )
         limits = self._preview_limits if wait_for_model else self._run_limits
         parsed = ParsedQuery(query.text, query.earlier)
-        builder.add_matches(search_partitions(parsed, plans, partitions, options, self._scorer, limits))
+        hits, candidates = search_partitions(parsed, plans, partitions, options, self._scorer, limits)
+        builder.add_matches(self._reranked(parsed, hits, candidates, limits, started))
         return builder.context(self._holdout)
 
     def search(
-        self, text: str, scope: Scope, *, stores: Collection[str] | None = None, limit: int = 10
+        self,
+        text: str,
+        scope: Scope,
+        *,
+        stores: Collection[str] | None = None,
+        limit: int = 10,
+        rerank: bool = True,
     ) -> list[Hit]:
         """The best hits in `stores`: by default the user's facts, entities and past turns."""
+        started = monotonic()
         plans = self._planner.plans(scope, self._planner.memory_stores if stores is None else stores)
         partitions = self._partitions(plans)
-        options = SearchOptions(limit, thread_id=scope.thread_id)
-        return search_partitions(ParsedQuery(text), plans, partitions, options, self._scorer, self._limits())[
-            :limit
-        ]
+        spare = SPARE_CANDIDATES if rerank and self._reranker else 0
+        options = SearchOptions(limit, thread_id=scope.thread_id, spare=spare)
+        parsed, limits = ParsedQuery(text), self._limits()
+        hits, candidates = search_partitions(parsed, plans, partitions, options, self._scorer, limits)
+        return self._reranked(parsed, hits[:limit], candidates, limits, started)
 
     def lessons(self, scope: Scope) -> LessonSelection:
         """Every lesson that serves the scope, best first. The records are cached: do not change them."""
@@ -196,7 +219,7 @@ class RecallService:
         return self._chroma is None or self._chroma.discard()
 
     def health(self) -> dict[str, Any]:
-        """The state of the embedder, Chroma and the cache."""
+        """The state of the embedder, Chroma, the reranker and the cache."""
         embedder, chroma = self._embedder, self._chroma
         space = embedder.check() or embedder.space
         return {
@@ -207,6 +230,7 @@ class RecallService:
             "unembedded": self._backfill.left(),
             "chroma": chroma.connection.kind if chroma else "off",
             "chroma_failure": chroma and chroma.service.failure,
+            "reranker_failure": self._reranker and self._reranker.service.failure,
             "cached_scopes": len(self._cache),
             "cached_bytes": self._cache.nbytes,
             "rows_loaded": self._cache.rows_loaded,
@@ -217,6 +241,22 @@ class RecallService:
         self._cache.clear()
         if self._chroma:
             self._chroma.close()
+        if self._reranker:
+            self._reranker.service.close(native=False)
+
+    def _reranked(
+        self,
+        query: ParsedQuery,
+        hits: list[Hit],
+        candidates: list[Candidate],
+        limits: EmbeddingLimits,
+        started: float,
+    ) -> list[Hit]:
+        """In a run, the embedder and the reranker share one timeout. A direct call gives each its own."""
+        if not (self._reranker and candidates):
+            return hits
+        spent = 0 if limits.wait_for_model else monotonic() - started
+        return self._reranker.rerank(query.texts[-1], hits, candidates, self._settings.recall_timeout - spent)
 
     def _limits(self) -> EmbeddingLimits:
         return self._run_limits if concurrency.database_timeout.get().in_a_run else self._search_limits

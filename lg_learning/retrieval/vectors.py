@@ -132,6 +132,11 @@ def unit(values: Any, count: int) -> Floats:
     return matrix
 
 
+def normalised(vector: Floats) -> Floats:
+    """The vector at length 1, unless it is zero."""
+    return vector * (1 / (sqrt(vector.dot(vector)) or 1))
+
+
 def pack(vector: Floats) -> bytes:
     """Quantise a vector to its stored format."""
     steps: Floats = np.rint(vector * (127 / (float(np.abs(vector).max()) or 1)))

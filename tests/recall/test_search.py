@@ -219,3 +219,17 @@ async def test_the_retriever_serves_shared_lessons_and_those_of_the_runs_user(ma
     assert len(RunnableLambda(lambda query: retriever.invoke(query)).invoke("refunds", ann)) == 2
     assert len(retriever.invoke("refunds", {"configurable": {"user_id": "bob"}})) == 1
     assert len(machine.as_retriever(user_id="ann", k=1).invoke("refunds of vouchers")) == 1
+
+
+def test_a_name_that_fills_a_history_does_not_outweigh_what_is_asked(semantic, say):
+    moods = ["asleep", "awake", "hungry", "bored", "happy", "grumpy", "quiet", "noisy", "sweet", "lazy"]
+    for mood in moods:
+        for day in ("again", "as usual", "as ever"):
+            say(semantic, f"Bartholomew is {mood} {day}.", thread_id=f"{mood} {day}")
+    for number in range(30):
+        say(semantic, f"Invoice {number} went to the accounts office.", thread_id=f"invoice {number}")
+    say(semantic, "The vet gave him medicine.", thread_id="vet")
+    semantic.flush()
+    hits = semantic.search("Which antibiotics does Bartholomew take?", user_id="ann", limit=20)
+    assert "User: The vet gave him medicine." in texts(hits)  # By plain cosines, all 30 moods come first.
+    assert semantic.recall("Write a poem on Bartholomew", user_id="ann").text.count("Bartholomew") == 10
