@@ -170,18 +170,3 @@ def mentions(text: str, value: str) -> bool:
 def whole(value: str) -> str:
     """A pattern for the value when it is not part of a longer word or number."""
     return rf"(?<![A-Za-z0-9_])(?<!\d[.,]){re.escape(value)}(?![A-Za-z0-9_]|[.,]\d)"
-
-
-def subjects(arguments: Any) -> list[str]:
-    """Digests of the ids that a call is about."""
-    found = set()
-    for path, value in leaves(arguments):
-        text = str(value)
-        is_date = re.fullmatch(r"\d{1,4}([-/.])\d\d?\1\d{1,4}(?:[T ].*)?", text)
-        looks_like_id = isinstance(value, str) and ("@" in text or count_digits(text) >= 2) and not is_date
-        named = is_personal_key(path) or name_words(path)[-1:] in (["number"], ["ref"], ["reference"])
-        if value and (looks_like_id or named):
-            # "1234", "ord-1234" and "#01234" are one order.
-            number = re.fullmatch(r"[a-z]*0*(\d{3,})", plain(text))
-            found.add(digest(number[1] if number else plain(text))[:12])
-    return sorted(found)[:40]
