@@ -172,6 +172,14 @@ _BETWEEN_LINES = re.compile(r"(?:\r?\n|(?:\\r)?\\n)(?:[-+|:= ]+(?:\r?\n|(?:\\r)?
 _BETWEEN_TUPLES = re.compile(r"""\W{0,80}(?:(?:values|\w{1,20}["']:\s*\[)\W{1,80})?""", re.IGNORECASE)
 _DELIMITER = re.compile(r"""["'` ]{0,40}([,;|\t])""")
 _COLUMN_NAME = re.compile(r"(?:[\w.#-]+(?: [\w.-]+){0,2})?")
+_ALIGNED_HEADER = re.compile(r" *(?:(?!\d)[\w#][\w.#-]{0,60}(?<!\.)(?: +|$)){2,60}")
+_WORD = re.compile(r"\S+")
+# A pair whose value comes first. The opening bracket shows that the value is not an earlier name's.
+_VALUE_FIRST = re.compile(
+    r"""(?:[{(]|<\w{1,20})\s{0,40}\\?["']?\w{0,20}value\\?["']?[ ]?[:=][ ]?(\\?["'])([^\n]{1,512}?)\1
+        ,?\s{0,40}\\?["']?\w{0,20}(?:name|key)\\?["']?[ ]?[:=][ ]?\\?["']([\w. -]{1,80})""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def mask_secrets(text: str, key: str | None = None, found: Callable[[str], None] | None = None) -> str:
@@ -245,6 +253,7 @@ def _is_random(value: str) -> bool:
 
 def _labelled(text: str, lowered: str) -> _Spans:
     delimiters: set[str] = set()
+    has_label = False
     for label in _LABEL_END.finditer(lowered):
         before = text[max(label.start() - 60, 0) : label.start()]
         outside = before.rstrip(_NAME_CHARS)
@@ -255,6 +264,7 @@ def _labelled(text: str, lowered: str) -> _Spans:
             name = f"query_{name}"
         if (kind := label_kind(name)) == "public" or not (kind or name == "pass"):
             continue
+        has_label = True
         after = _DELIMITER.match(text, label.end())
         delimiters.update(after[1] if after else {*outside.rstrip("\"'` ")[-1:]} & {*",;|\t"})
         if kind and (items := _LIST.match(text, label.end())):
@@ -279,6 +289,10 @@ def _labelled(text: str, lowered: str) -> _Spans:
         yield from _columns(text, _LINE, _BETWEEN_LINES, delimiter)
     if "," in delimiters:
         yield from _columns(text, _TUPLE, _BETWEEN_TUPLES, ",")
+    if has_label and "\n" in text:
+        yield from _aligned_columns(text)
+    if has_label and "value" in lowered:
+        yield from (pair.span(2) for pair in _VALUE_FIRST.finditer(text) if is_secret(pair[3], pair[2]))
 
 
 def _follows_label(name: str, kind: str | None, link: re.Match[str], value: str) -> bool:
@@ -330,6 +344,35 @@ def _columns(text: str, rows: re.Pattern[str], gap: re.Pattern[str], delimiter: 
                     start = row.start() - 1 + cells[index].start(1) + cells[index][1].index(value)
                     yield start, start + len(value)
         end = row.end()
+
+
+def _aligned_columns(text: str) -> _Spans:
+    """The cells under a secret heading, in a table that is laid out with spaces, as pandas prints one."""
+    headings: list[re.Match[str]] = []
+    for line in re.finditer(r"[^\r\n]+", text):
+        row = line[0]
+        if not row.strip("-=+ "):  # A rule under the header.
+            continue
+        words = [*_WORD.finditer(row)] if headings else []
+        starts, ends = {word.start() for word in words}, {word.end() for word in words}
+        # In a row, each heading has a cell that is flush with it, or none at all.
+        filled = [each for each in headings if row[each.start() : each.end()].strip()]
+        if len(filled) < 2 or not all(each.start() in starts or each.end() in ends for each in filled):
+            headings = [*_WORD.finditer(row)] if _ALIGNED_HEADER.fullmatch(row) else []
+            continue
+        # Two lines of code or prose can line up too, but they have no padding between their words.
+        is_padded = "  " in row.strip() or "  " in headings[0].string.strip()
+        # A word that opens its line labels that line, as in a list of columns and their types.
+        for heading in (each for each in filled if each.start() and label_kind(each[0])):
+            for word in words:
+                is_under = word.start() < heading.end() and heading.start() < word.end()
+                is_cell = is_under and word[0] not in ("None", "NULL", "NaN")
+                if (
+                    is_cell
+                    and is_secret(heading[0], word[0])
+                    and (is_padded or _LETTERS_AND_DIGITS.fullmatch(word[0]))
+                ):
+                    yield line.start() + word.start(), line.start() + word.end()
 
 
 def _unlabelled(text: str, key: str | None) -> _Spans:
