@@ -392,7 +392,8 @@ class Lessons(Collection):
             How many were written, and those that were left out until someone approves them.
 
         Raises:
-            InvalidInputError: If the file cannot be written. An earlier one then stays as it was.
+            InvalidInputError: If the file cannot be written, or holds edits that were never synced to this
+                store. It then stays as it was.
 
         Example:
             >>> machine.learnings.dump("lessons.yaml").lessons

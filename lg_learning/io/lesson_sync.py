@@ -8,6 +8,7 @@ import os
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import count
+from pathlib import Path
 from typing import Any, Literal
 
 from lg_learning.display.formatting import counted, one_line
@@ -161,6 +162,7 @@ class LessonSync:
         self._store = lesson_service.lesson_store.store
 
     def dump(self, path: str | os.PathLike[str], agent: str, tenant_id: str | None) -> LessonDump:
+        self._require_nothing_lost(path)
         namespace = self._store.namespace
         file = LessonFile(
             agent=None if namespace else agent, namespace=namespace, tenant=tenant_id, lessons=[], format=1
@@ -181,6 +183,43 @@ class LessonSync:
         file.dumped = sorted(filter(None, keys | {entry.key for entry in file.lessons}))
         lesson_file.write(path, file)
         return LessonDump(len(entries), left_out)
+
+    def _require_nothing_lost(self, path: str | os.PathLike[str]) -> None:
+        """Refuse to replace a file that holds changes which this store has never had."""
+        there = Path(path).expanduser()
+        if not (there.is_file() and there.stat().st_size):
+            return
+        advice = "Sync the file first, or delete it to start again."
+        try:
+            file, entries = self._read(path, ALL_TENANTS)
+        except InvalidInputError as error:
+            raise type(error)(f"{error} It was not replaced. {advice}") from error
+        dumped = set(file.dumped)
+        with self._db.snapshot() as session:
+            pairs, rest = _paired(entries, self._stored(session, file))
+            changed = [
+                entry.key
+                for given, (entry, stored) in zip(file.lessons, pairs, strict=True)
+                if (self._is_edited(session, given, entry, stored) if stored else entry.key not in dumped)
+            ]
+        changed += [
+            each.entry.key for each in rest if each.entry.key in dumped and each.record.status == "active"
+        ]
+        if changed:
+            which = f"{counted(len(changed), 'change')} that this store lacks, such as to {changed[0]}"
+            raise InvalidInputError(f"{path} has {which}. It was not replaced. {advice}")
+
+    def _is_edited(self, session: Session, given: LessonEntry, entry: LessonEntry, stored: _Stored) -> bool:
+        """Whether the entry differs from every version of its lesson."""
+
+        def differs(version: _Stored) -> bool:
+            change = self._change(session, given, entry, version)
+            return bool(change and change.fields.keys() - {"key", "learned"})
+
+        return differs(stored) and all(
+            differs(_Stored(replace(each, status="active"), self._entry(each)))
+            for each in session.records.versions(stored.record)
+        )
 
     def compare(self, path: str | os.PathLike[str], within: str | None, *, apply: bool) -> LessonDiff:
         """Compare the store with a file that must keep `within` a tenant, and perhaps apply the file."""

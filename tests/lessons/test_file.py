@@ -431,12 +431,13 @@ def test_a_dump_that_fails_leaves_the_old_file(production, tmp_path, monkeypatch
         raise OSError(28, "No space left on device")
 
     (folder := tmp_path / "repository").mkdir()
-    (file := folder / "lessons.yaml").write_text("Before")
+    production.learnings.dump(file := folder / "lessons.yaml")
+    before = file.read_text()
     production.learnings.add("Be brief.")
     with monkeypatch.context() as patch, pytest.raises(InvalidInputError, match="No space"):
         patch.setattr("os.fsync", disk_full)
         production.learnings.dump(file)
-    assert [each.read_text() for each in folder.iterdir()] == ["Before"]
+    assert [each.read_text() for each in folder.iterdir()] == [before]
 
 
 def test_synced_lessons_outlast_forgetting_pruning_and_an_export(staging, production, make_machine, file):
@@ -498,3 +499,50 @@ def test_a_diff_prints_and_displays_its_texts_as_text(production, file):
         "Lessons of default: update 1, add 1, retire 1; 0 unchanged.",
     ]
     assert "&lt;b&gt;One" in diff._repr_html_() and "<b>One" not in diff._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: text.replace("Be brief", "Be very brief"),
+        lambda text: text.replace("lessons:\n", "lessons:\n- text: Greet by name.\n"),
+        lambda text: re.sub(r"- key: .*\n  text: Be brief.\n", "", text),
+    ],
+    ids=["reworded", "added", "removed"],
+)
+def test_a_dump_does_not_overwrite_an_edit_until_it_is_synced(staging, file, edit):
+    for text in ("Be brief.", ADVICE):
+        staging.learnings.add(text)
+    staging.learnings.dump(file)
+    file.write_text(edited := edit(file.read_text()))
+
+    with pytest.raises(InvalidInputError, match="1 change that this store lacks"):
+        staging.learnings.dump(file)
+
+    assert file.read_text() == edited
+    staging.learnings.sync(file)
+    assert staging.learnings.dump(file).lessons == staging.learnings.count()
+
+
+def test_a_dump_does_not_overwrite_a_file_that_it_cannot_read(staging, file):
+    file.write_text("Notes: half: done")
+
+    with pytest.raises(InvalidInputError, match=r"line 1.*not replaced"):
+        staging.learnings.dump(file)
+
+
+def test_a_dump_replaces_its_own_file_whatever_the_store_has_done_since(staging, file):
+    reworded, retired, deleted = map(staging.learnings.add, ("Be brief.", "Greet by name.", ADVICE))
+    run(staging, *UPPER, QUERY)
+    staging.learnings.dump(file)
+
+    staging.learnings.update(reworded.id, "Be very brief.")
+    staging.learnings.retire(retired.id)
+    staging.learnings.delete(deleted.id)
+    run(staging, works("run_sql", query="SELECT amt FROM ord_hdr"), users=("bob", "cyd", "dee"))
+    staging.learnings.dump(file)
+    staging.forget("bob")
+    staging.learnings.dump(file)
+
+    assert "very brief" in file.read_text()
+    assert not staging.learnings.diff(file)
