@@ -131,7 +131,7 @@ class Scope:
 
     @property
     def tenant_key(self) -> str:
-        """The project and the tenant as one text. Partition, trace and message ids start from it."""
+        """The project and the tenant as one text. Partition and trace ids start from it."""
         return self.project if self.tenant_id is None else f"\0{self.tenant_id}\0{self.project}"
 
 

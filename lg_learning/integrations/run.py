@@ -385,9 +385,7 @@ class Run:
             return builder.new_messages(said, self._resumed.messages[-1].id, self._resumed.messages)
         # In a thread, a turn may be sent again, so its id is derived as `remember` derives it.
         repeatable = scope.thread_id is not None and self.span.kind != "task"
-        last_id = derived_id(
-            scope.tenant_key, scope.user_id, scope.thread_id, None if repeatable else self.id
-        )
+        last_id = derived_id(scope.project, scope.user_id, scope.thread_id, None if repeatable else self.id)
         if said and not (said[0].role == "user" and said[0].id):
             for entry in transcript.history():
                 last_id = next_id(last_id, entry.role, entry.text)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from lg_learning.config import Settings
+from lg_learning.display.formatting import counted
 from lg_learning.errors import InvalidInputError, StorageError
 from lg_learning.injection.injector import Injector
 from lg_learning.lessons.service import LessonService
@@ -98,8 +99,10 @@ class Eraser:
             others = [
                 each for each in tx.reports.projects() if tx.erasure.has_data(replace(scope, project=each))
             ]
+        with self._db.read() as session:
+            remains = _in_other_tenants(session, scope)
         kind = "tenant" if scope.user_id is None else "user"
-        remains = [f"Project {each!r} also has a {kind} with this id." for each in others]
+        remains += [f"Project {each!r} also has a {kind} with this id." for each in others]
         return Erasure(removed, [*remains, *self.clear_files(), *_ALWAYS_OUT_OF_REACH])
 
     def prune(
@@ -227,6 +230,19 @@ class Eraser:
 def _mark_erased(tx: Session, scope: Scope) -> None:
     """Store the time of the erasure, so that a run that began earlier can no longer be recorded."""
     tx.partitions.invalidate(partition_for(scope, "user"), erased_at=clock.seconds())
+
+
+def _in_other_tenants(session: Session, scope: Scope) -> list[str]:
+    """Notes for a caller who left the tenant out, or has not moved the user. No tenant hears of another."""
+    if scope.user_id is None:
+        return []
+    if scope.tenant_id is not None:
+        unmoved = session.erasure.has_data(replace(scope, tenant_id=None))
+        return ["A user with this id also has data that was stored with no tenant."] if unmoved else []
+    tenants = session.reports.tenants(scope.project)
+    found = sum(session.erasure.has_data(replace(scope, tenant_id=each)) for each in tenants)
+    note = f"A user with this id also has data in {counted(found, 'tenant')}. Name the tenant to forget them."
+    return [note] if found else []
 
 
 def _mined_into(tx: Session, scope: Scope) -> list[Scope]:

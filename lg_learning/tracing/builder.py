@@ -171,7 +171,8 @@ def traces_from(
         or hasattr(messages, "content")
     ):
         raise InvalidInputError(f"messages must be a list of messages, not {type(messages).__name__}.")
-    last_id = derived_id(scope.tenant_key, scope.user_id, scope.thread_id, at and at.timestamp())
+    # Turns are kept by user, so their ids need no tenant. Without it they are known again after a move.
+    last_id = derived_id(scope.project, scope.user_id, scope.thread_id, at and at.timestamp())
     offset = offset_minutes(at) if at else 0
     at = at and at.astimezone(UTC)
     pieces = [_Piece(ToolCallCollector(is_failure))]

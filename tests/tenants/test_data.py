@@ -1,6 +1,7 @@
 """Importing, mining, exporting, forgetting and moving, by tenant."""
 
 import io
+import json
 
 import pytest
 from langchain.agents import create_agent
@@ -152,6 +153,28 @@ def test_a_moved_user_takes_all_that_is_theirs(machine):
     assert machine.forget("ann").removed == machine.move_users("ann", tenant_id="acme") == {}
     machine.reward(0.1, thread_id="t", **ann)
     assert machine.report().scored == 3
+
+
+def test_a_log_that_is_imported_again_after_a_move_adds_nothing(machine):
+    log = json.dumps({"user_id": "ann", "messages": [{"role": "user", "content": "I keep bees."}]})
+    machine.import_file(io.StringIO(log))
+    machine.move_users(["ann"], tenant_id="acme")
+
+    assert machine.import_file(io.StringIO(log), tenant_id="acme").known == 1
+    assert machine.traces.count() == len(machine.search("bees", user_id="ann", tenant_id="acme")) == 1
+    assert machine.import_file(io.StringIO(log), tenant_id="other").conversations == 1
+
+
+def test_forget_says_where_the_same_id_remains_but_tells_no_tenant_of_another(machine):
+    def notes(**tenant):
+        return [each for each in machine.forget("ann", **tenant).out_of_reach if "tenant" in each]
+
+    for tenant in (None, "acme", "other"):
+        machine.memories.add("Keeps bees", user_id="ann", tenant_id=tenant)
+
+    assert notes(tenant_id="acme") == ["A user with this id also has data that was stored with no tenant."]
+    assert notes() == ["A user with this id also has data in 1 tenant. Name the tenant to forget them."]
+    assert notes(tenant_id="acme") == notes(tenant_id="other") == notes() == []
 
 
 def test_a_moved_users_votes_count_in_the_tenant_only(machine):

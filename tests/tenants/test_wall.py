@@ -177,7 +177,13 @@ def test_the_same_conversation_in_two_tenants_is_two(machine):
         ("globex", 1),
         (None, 1),
     }
-    assert len({trace.messages[0].id for trace in machine.traces.list()}) == 3
+    ann = {"user_id": "ann", "tenant_id": "acme"}
+    [turn] = machine.search("bees", **ann)
+    fact = machine.memories.add("Keeps bees", sources=turn.sources, thread_id="t", **ann)
+    assert len(machine.records.sources(fact.id)) == 1
+    machine.memories.delete(fact.id)
+    left = [len(machine.search("bees", user_id="ann", tenant_id=each)) for each in ("acme", "globex", None)]
+    assert left == [0, 1, 1]
 
 
 @pytest.mark.folder_only
