@@ -24,7 +24,7 @@ from lg_learning.api.status import (
     store_setup_on_first_write,
 )
 from lg_learning.api.stores import Collection
-from lg_learning.api.traces import Rewarder, Traces, trace_by_prefix
+from lg_learning.api.traces import Rewarder, Traces, trace_by_short_id
 from lg_learning.config import Evaluator, ExtractionConfig, FailureRule, MaskHook, Settings
 from lg_learning.display.notebook import HtmlRepr, Listing, release_earlier
 from lg_learning.errors import InvalidInputError, NotFoundError
@@ -1196,14 +1196,14 @@ class LearningMachine(HtmlRepr):
         """Find a record or a trace by its id.
 
         Args:
-            id: A record's number, a trace's id, or at least the first six characters of a trace's id.
+            id: A record's number, a trace's id, or at least the first or last six characters of one.
 
         Returns:
             The record or the trace.
 
         Raises:
             NotFoundError: If the project has neither.
-            InvalidInputError: If several traces begin with these characters.
+            InvalidInputError: If several traces begin or end with these characters.
 
         Example:
             >>> machine.lookup(fact.id).text
@@ -1213,7 +1213,7 @@ class LearningMachine(HtmlRepr):
         if text.isdecimal() and not text.startswith("0") and (record := self.records.get(text)):
             return record
         with self._db.read() as session:
-            if trace := trace_by_prefix(session, self.settings.scope(), text):
+            if trace := trace_by_short_id(session, self.settings.scope(), text):
                 return trace
         raise NotFoundError(f"There is no record or trace {text}.")
 

@@ -23,7 +23,7 @@ from lg_learning.types import AgentDefinition, Id, Scope, Trace, TraceStatus, ne
 from lg_learning.worker.loop import Worker
 
 _MAX_THREAD_RUNS = 200
-_SHORTEST_PREFIX = 6
+_SHORTEST_ID = 6
 
 
 class TraceFilter(TypedDict, total=False):
@@ -187,14 +187,14 @@ class Traces:
         )
 
 
-def trace_by_prefix(session: Session, scope: Scope, prefix: str) -> Trace | None:
-    """The project's trace whose id is `prefix`, or else the only one whose id begins with it."""
-    trace = session.listings.trace(scope, prefix)
-    if trace or len(prefix) < _SHORTEST_PREFIX:
+def trace_by_short_id(session: Session, scope: Scope, part: str) -> Trace | None:
+    """The project's trace whose id is `part`, or else the only one whose id begins or ends with it."""
+    trace = session.listings.trace(scope, part)
+    if trace or len(part) < _SHORTEST_ID:
         return trace
-    found = session.listings.traces_with_prefix(scope, prefix, limit=2)
+    found = session.listings.traces_by_short_id(scope, part, limit=2)
     if len(found) > 1:
-        raise InvalidInputError(f"Several traces begin with {prefix}. Give more of the id.")
+        raise InvalidInputError(f"Several traces begin or end with {part}. Give more of the id.")
     return found[0] if found else None
 
 

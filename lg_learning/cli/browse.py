@@ -50,7 +50,7 @@ def traces(
 @command
 def show(
     call: Invocation,
-    id: Annotated[str, Argument(metavar="ID", help="A record's id, or a trace's id or its beginning.")],
+    id: Annotated[str, Argument(metavar="ID", help="A record's id, or a trace's id or either end.")],
     full: Annotated[bool, Option("--full", help="Do not shorten long values.")] = False,
 ) -> None:
     """Show a trace as a tree, or a record with its source and history."""

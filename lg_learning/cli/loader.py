@@ -83,6 +83,8 @@ def open_machine(
     **options: Any,
 ) -> Iterator[LoadedMachine]:
     """Open a machine for the length of a command. `options` apply only to a default machine."""
+    if storage == "":  # As from a shell variable that is not set. The default would be the wrong store.
+        raise ConfigurationError("--storage is empty. Give a folder or a postgresql:// URL.")
     opened = (
         LoadedMachine(_load(machine, storage, project))
         if machine

@@ -97,7 +97,8 @@ def record_json(record: Record) -> dict[str, Any]:
 
 
 def short_id(trace_id: str | None) -> str:
-    return (trace_id or "")[:8]
+    """The end of the id. LangChain's run ids start with the time, so runs of one minute share their start."""
+    return (trace_id or "")[-8:]
 
 
 def when(moment: datetime | None) -> str:

@@ -110,10 +110,11 @@ class ListingRepository(Repository):
         )
         return [*map(tuple, self._sql.run(query.limit(limit).offset(offset)))]
 
-    def traces_with_prefix(self, scope: Scope, prefix: str, *, limit: int) -> list[Trace]:
-        """The project's traces whose id begins with `prefix`."""
-        begins = (traces.c.id >= prefix, traces.c.id.startswith(prefix, autoescape=True))
-        return TraceRepository(self._sql).where(_of_project(scope), *begins, limit=limit)
+    def traces_by_short_id(self, scope: Scope, part: str, *, limit: int) -> list[Trace]:
+        """The project's traces whose id begins or ends with `part`."""
+        id = traces.alias().c.id  # A subquery scans only the index of ids.
+        ids = select(id).where(id.startswith(part, autoescape=True) | id.endswith(part, autoescape=True))
+        return TraceRepository(self._sql).where(_of_project(scope), traces.c.id.in_(ids), limit=limit)
 
     def _record_conditions(self, query: RecordQuery) -> list[Condition]:
         scope = query.scope

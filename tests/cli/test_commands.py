@@ -1,6 +1,7 @@
 """Looking, correcting, moving and erasing, from the command line."""
 
 import pytest
+from langchain.agents import create_agent
 
 from lg_learning import ExtractionConfig, LearningMachine
 from lg_learning.testing import HashEmbeddings, ScriptedModel
@@ -20,7 +21,7 @@ def test_support_finds_why_corrects_it_and_moves_the_data(cli, make_machine, tmp
 
     [fact] = cli.json("learn", "list", "--scope", "user", "--scope-id", "jonas")
     assert fact["id"] in [hit["id"] for hit in cli.json("search", "vegan", "--user", "jonas")]
-    assert f"user, trace {trace.id[:8]}: I am vegan this month." in cli("show", fact["id"])
+    assert f"user, trace {trace.id[-8:]}: I am vegan this month." in cli("show", fact["id"])
     [corrected] = cli.json("edit", fact["id"], "Is vegetarian")
     assert [each["text"] for each in cli.json("show", corrected["id"])["history"]] == [
         "Is vegan",
@@ -199,3 +200,20 @@ def test_a_facts_evidence_and_a_dropped_item_are_shown(cli, make_machine):
     [fact] = machine.memories.list(user_id="ann")
     assert '"40" is not in the conversation' in cli("show", trace.id)
     assert "quote: keep bees" in cli("show", fact.id)
+
+
+def test_the_listed_id_of_each_run_opens_that_run(cli, machine):
+    agent = create_agent(ScriptedModel("Hello."), middleware=[machine.middleware()])
+    agent.batch([{"messages": word} for word in ("first", "second")])
+
+    rows = [line.split() for line in cli("traces").splitlines() if "success" in line]
+
+    assert {cli.json("show", row[0])["input"] for row in rows} == {"first", "second"}
+
+
+def test_an_empty_storage_is_not_taken_for_the_default(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lessons.yaml").write_text("agent: a\ntenant: '*'\nlessons: [{text: Be brief.}]\nformat: 1\n")
+
+    assert "--storage is empty" in cli.refusal("lessons", "sync", "lessons.yaml", "--storage", "")
+    assert not (tmp_path / ".lg_learning").exists()
