@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
+from functools import cached_property
 from typing import Any
 
 from lg_learning.errors import ExtractionError, InvalidInputError, NotFoundError
@@ -96,17 +97,20 @@ class FactReader:
         self._reporter = reporter
         messages = [*transcript.lead_in, *transcript.messages]
         self._others = other_speakers(messages, user_names)
-        calls = [call for trace in transcript.traces for call in trace.tool_calls]
-        self._source = SourceText(
-            [
-                *(f"{message.name or ''}\n{message.text}" for message in messages),
-                *(as_text([call.name, call.input, call.output, call.error]) for call in calls),
-                *(record.text for record in (*known.records, *known.summaries.values())),
-                *user_names,
-            ],
-            years={message.at.year for message in transcript.messages if message.at},
-        )
+        self._texts = [
+            *(f"{message.name or ''}\n{message.text}" for message in messages),
+            *(record.text for record in (*known.records, *known.summaries.values())),
+            *user_names,
+        ]
+        self._years = {message.at.year for message in transcript.messages if message.at}
+        self._source = SourceText(self._texts, self._years)
         self.drops: list[Drop] = []
+
+    @cached_property
+    def _source_with_calls(self) -> SourceText:
+        calls = (call for trace in self._transcript.traces for call in trace.tool_calls)
+        texts = (as_text([call.name, call.input, call.output, call.error]) for call in calls)
+        return SourceText([*self._texts, *texts], self._years)
 
     def fact(self, store: Store, item: Item) -> Fact | None:
         """What may be stored of an item. The rest is added to `drops`."""
@@ -153,6 +157,8 @@ class FactReader:
 
     def _checked(self, store: Store, item: Item, message: Message) -> Data:
         data, refused = checked_fields(store, item.data, self._source)
+        if refused:  # Tools' results may be large, and most items take nothing from them.
+            data, refused = checked_fields(store, item.data, self._source_with_calls)
         if item.invalid:
             refused.append((item.invalid, "It does not fit the store's schema."))
         elif item.data and (missing := [name for name in store.required if name not in item.data]):
