@@ -10,7 +10,6 @@ from cachetools import FIFOCache, LRUCache
 from lg_learning.injection.request import MessageKeys, reply_key
 from lg_learning.runtime import clock
 from lg_learning.runtime.concurrency import after_fork_in_child
-from lg_learning.storage import partitions
 from lg_learning.storage.database import Database, Session
 from lg_learning.storage.injections import InjectedLine, Injection, InjectionRepository, RecordState, checksum
 from lg_learning.types import Record, Scope
@@ -166,9 +165,7 @@ class InjectionLog:
         scope = self._scope
         if write := self.take_unsaved():
             with self._db.append() as tx:
-                if scope.user_id is not None:
-                    tx.partitions.lock(partitions.partition_for(scope, "user"))
-                if tx.partitions.erased_at(scope) < started_at:
+                if tx.partitions.lock_against_erasure(scope) < started_at:
                     write(tx)
 
     def _read(self, query: Callable[[InjectionRepository], T]) -> T:

@@ -13,6 +13,7 @@ from lg_learning.injection.injector import Injector
 from lg_learning.lessons.service import LessonService
 from lg_learning.retrieval.service import RecallService
 from lg_learning.runtime import clock
+from lg_learning.storage import locks
 from lg_learning.storage.database import Database, Session
 from lg_learning.storage.erasure import OldTraces
 from lg_learning.storage.partitions import partition_for
@@ -127,6 +128,7 @@ class Eraser:
                 self._lessons_of(project).prune(tx)
                 tx.injections.prune(project, cutoff)
                 tx.spans.prune(project, cutoff, unassembled=unlearned)
+            self._db.tidy_trace_cache()
             self._injector.cache.clear()
             if turns:
                 self._blank_old_turns(cutoff)
@@ -161,7 +163,7 @@ class Eraser:
     def clear_files(self) -> list[str]:
         """Clear erased rows from the caches, the index and the files. Returns where some may remain."""
         left = []
-        self._db.trace_cache.clear()
+        self._db.tidy_trace_cache()
         self._injector.cache.clear()
         if not self._recall_service.erase():
             left.append(
@@ -229,6 +231,8 @@ class Eraser:
 
 def _mark_erased(tx: Session, scope: Scope) -> None:
     """Store the time of the erasure, so that a run that began earlier can no longer be recorded."""
+    if scope.user_id is None:
+        tx.wait_for(locks.of_tenant(scope))
     tx.partitions.invalidate(partition_for(scope, "user"), erased_at=clock.seconds())
 
 

@@ -313,8 +313,7 @@ class Postgres:
         pass
 
     def begin(self, driver: Any, locks: Sequence[AdvisoryLock], deadline: float) -> None:
-        statements = [self._BEGIN, self._local_settings]
-        statements += (f"SELECT pg_advisory_xact_lock{'_shared' * shared}({key})" for key, shared in locks)
+        statements = [self._BEGIN, self._local_settings, *(lock.statement for lock in locks)]
         if locks and locks[0].shared:
             statements.append(self._BRIEF_WAITS)
         driver.execute("; ".join(statements), prepare=False)

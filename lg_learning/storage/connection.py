@@ -1,7 +1,7 @@
 """Running statements on one connection. Only the repositories in this package use this."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from typing import Any, Self, TypeVar
 
@@ -23,7 +23,8 @@ from sqlalchemy import (
 from sqlalchemy.dialects import sqlite
 
 from lg_learning.storage.locks import AdvisoryLock, MissingLockError, covers
-from lg_learning.storage.trace_cache import TraceCache
+from lg_learning.storage.tables import properties
+from lg_learning.storage.trace_cache import REMOVAL_MARK, TraceCache
 from lg_learning.types import ALL_TENANTS, USER_PREFIX, Scope, owner_prefix
 
 T = TypeVar("T")
@@ -142,6 +143,9 @@ def _select_by_key(
     return Prepared(lambda _: select(*table.c[columns]).where(table.c[key].in_(wanted))), names
 
 
+_REMOVAL_MARK = Prepared(lambda _: select(properties.c.value).where(properties.c.name == REMOVAL_MARK))
+
+
 class Connection:
     """One pooled connection, with a fast path that bypasses SQLAlchemy's execution layer."""
 
@@ -168,6 +172,18 @@ class Connection:
         """Have the transaction start again unless it began with these locks, so that what it read is true."""
         if self.locks is not None and not all(covers(self.locks, lock) for lock in locks):
             raise MissingLockError(locks)
+
+    def wait_for(self, lock: AdvisoryLock) -> None:
+        """Take a lock in a transaction that has begun. On SQLite, it already excludes all others."""
+        if self.dialect.name != "sqlite":
+            self.driver.execute(lock.statement, prepare=False)
+
+    @cached_property
+    def removal_mark(self) -> str | None:
+        """A value that changes when any process deletes or moves traces. Reading it updates the cache."""
+        mark = next((value for (value,) in self.fast(_REMOVAL_MARK, {})), None)
+        self.trace_cache.follow(mark)
+        return mark
 
     @property
     def core(self) -> sqlalchemy.Connection:

@@ -76,15 +76,16 @@ class Session(Connection):
         """The result of slow work that only reads, which `Database.transact` does outside its transaction.
 
         `work` then sees only committed rows. `key` must name whatever else the result depends on.
-        In any other session the work is simply done.
+        It is done again if traces are erased or moved meanwhile. In any other session it is simply done.
         """
         if self.results is None:
             return work(self)
-        if key not in self.results:
+        marked = (key, self.removal_mark)
+        if marked not in self.results:
             if self.restartable:
                 raise _NotComputedError(lambda session: session.precomputed(key, work))
-            self.results[key] = work(self)
-        result: T = self.results[key]
+            self.results[marked] = work(self)
+        result: T = self.results[marked]
         return result
 
     @property
@@ -271,6 +272,11 @@ class Database:
                 if monotonic() > deadline:
                     raise
                 prepare = None
+
+    def tidy_trace_cache(self) -> None:
+        """Free the cached traces that are old, or that any process may have erased."""
+        with self.read() as session:
+            self.trace_cache.follow(session.removal_mark)
 
     def vacuum(self) -> None:
         """Rebuild SQLite's file. `secure_delete` wipes a row, but not the copies left by page splits."""

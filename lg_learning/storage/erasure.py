@@ -10,7 +10,7 @@ from sqlalchemy import Table, and_, delete, exists, func, or_, select, true, upd
 
 from lg_learning.runtime import clock
 from lg_learning.storage.connection import Condition, Repository, all_rows_of, in_batches, in_tenant
-from lg_learning.storage.partitions import PartitionRepository
+from lg_learning.storage.partitions import PartitionRepository, PropertyRepository
 from lg_learning.storage.records import LINEAGE, RecordRepository
 from lg_learning.storage.tables import (
     definitions,
@@ -202,6 +202,7 @@ class ErasureRepository(Repository):
     def _delete_traces(self, project: str, where: Condition) -> Counter[str]:
         """Delete traces, and the agent definitions that only they referred to."""
         run = self._sql.run
+        PropertyRepository(self._sql).note_removal()
         run(delete(mined_traces).where(mined_traces.c.trace_id.in_(select(traces.c.id).where(where))))
         referred = run(delete(traces).where(where).returning(traces.c.definition_id)).scalars().all()
         removed = Counter(traces=len(referred))

@@ -7,7 +7,8 @@
 | A tenant's lessons | Adding evidence | Changing a lesson or a vote, or other owners' evidence |
 | Any other partition | | Its records |
 
-A transaction takes all its locks first, in one order, so these cannot deadlock. Storing a run takes none.
+A transaction takes all its locks first, in one order, so these cannot deadlock.
+Storing a run takes none of them. It shares a lock on its tenant, which only forgetting the tenant excludes.
 """
 
 from collections.abc import Collection
@@ -22,6 +23,11 @@ class AdvisoryLock(NamedTuple):
 
     key: int
     shared: bool = False
+
+    @property
+    def statement(self) -> str:
+        """The SQL that waits for the lock."""
+        return f"SELECT pg_advisory_xact_lock{'_shared' * self.shared}({self.key})"
 
 
 EVERYTHING = AdvisoryLock(0x6C675F6C6561726E)
@@ -42,6 +48,10 @@ def named(*name: str, shared: bool = False) -> AdvisoryLock:
 
 def of_owner(scope: Scope) -> AdvisoryLock:
     return named("owner", scope.project, scope.owner or "")
+
+
+def of_tenant(scope: Scope, *, shared: bool = False) -> AdvisoryLock:
+    return named("tenant", scope.tenant_key, shared=shared)
 
 
 def of_lessons(scope: Scope, *, shared: bool = False) -> AdvisoryLock:

@@ -8,13 +8,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 from hashlib import blake2b
+from secrets import token_hex
 from typing import Any, NamedTuple
 
 import orjson
 from sqlalchemy import Select, bindparam, case, func, select, tuple_, union_all, update
 
+from lg_learning.storage import locks
 from lg_learning.storage.connection import Prepared, Repository, Row, upsert
 from lg_learning.storage.tables import partitions, properties, records
+from lg_learning.storage.trace_cache import REMOVAL_MARK
 from lg_learning.types import LESSONS, TURNS, Record, Scope, Visibility, scope_of
 
 SETUP_PREFIX = "setup:"
@@ -126,6 +129,13 @@ class PartitionRepository(Repository):
         [(self._sql.versions[partition], erased_at)] = self._sql.fast(_RAISE_VERSION, {"scope": partition})
         return erased_at  # type: ignore[no-any-return]
 
+    def lock_against_erasure(self, scope: Scope) -> float:
+        """Keep a run's user and tenant from being forgotten until the commit. Returns as `erased_at` does."""
+        if scope.tenant_id is not None:
+            self._sql.wait_for(locks.of_tenant(scope, shared=True))
+        erased_at = None if scope.user_id is None else self.lock(partition_for(scope, "user"))
+        return (erased_at or 0) if scope.tenant_id is None else self.erased_at(scope)
+
     def next_version(self, partition: str) -> int:
         """The version to stamp on each row that this transaction writes in the partition."""
         if partition not in self._sql.versions:
@@ -180,6 +190,10 @@ class PropertyRepository(Repository):
         rows = self._sql.run(select(properties).where(properties.c.name.startswith(SETUP_PREFIX)))
         named = ((orjson.loads(name.removeprefix(SETUP_PREFIX)), value) for name, value in rows)
         return {agent: orjson.loads(value) for (its_project, agent), value in named if its_project == project}
+
+    def note_removal(self) -> None:
+        """Tell every process that what it has read of traces may no longer be used."""
+        self.put(REMOVAL_MARK, token_hex(8))
 
     def put_setup(self, scope: Scope, setup: dict[str, Any]) -> None:
         self.put(SETUP_PREFIX + orjson.dumps([scope.project, scope.agent]).decode(), setup)

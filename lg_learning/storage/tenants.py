@@ -7,6 +7,7 @@ import orjson
 from sqlalchemy import Table, bindparam, delete, select, update
 
 from lg_learning.storage.connection import Condition, Repository, in_batches, in_tenant, rows_of
+from lg_learning.storage.partitions import PropertyRepository
 from lg_learning.storage.records import RecordRepository
 from lg_learning.storage.tables import (
     evidence,
@@ -65,6 +66,7 @@ class TenantRepository(Repository):
         return moved
 
     def _move_traces(self, source: Scope, tenant_id: str) -> int:
+        PropertyRepository(self._sql).note_removal()
         found = self._sql.run(select(traces.c.seq).where(_rows(traces, source))).scalars().all()
         for batch in in_batches(found):
             query = select(*traces.c["seq", "owner", "body"]).where(traces.c.seq.in_(batch))

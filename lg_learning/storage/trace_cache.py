@@ -12,6 +12,8 @@ from lg_learning.types import Trace
 
 MAX_BYTES = 32 * 2**20
 """Counted as stored, with an allowance for each trace's objects."""
+REMOVAL_MARK = "traces removed"
+"""The property that gets a new value whenever traces are deleted or moved."""
 _ALLOWANCE_BYTES = 8192
 _SECONDS = 600
 T = TypeVar("T")
@@ -44,20 +46,25 @@ class TraceCache:
 
     def _reset(self) -> None:
         self._lock = Lock()
+        self._mark: str | None = None
         self._entries: TTLCache[Hashable, CachedTrace] = TTLCache(MAX_BYTES, _SECONDS, getsizeof=_weight)
 
     def get(self, key: Hashable) -> CachedTrace | None:
         with self._lock:
             return self._entries.get(key)
 
-    def add(self, entry: CachedTrace) -> None:
+    def add(self, entry: CachedTrace, mark: str | None) -> None:
+        """Keep a trace that was read after `mark` was, unless it may have been erased since."""
         with self._lock:
-            if _weight(entry) <= self._entries.maxsize:
+            if mark == self._mark and _weight(entry) <= self._entries.maxsize:
                 self._entries[entry.key] = entry
 
-    def expire(self) -> None:
-        """Free the entries that are past their time."""
+    def follow(self, mark: str | None) -> None:
+        """Free the entries that are past their time, or all of them if the removal mark has changed."""
         with self._lock:
+            if mark != self._mark:
+                self._mark = mark
+                self._entries.clear()
             self._entries.expire()
 
     def clear(self) -> None:

@@ -280,11 +280,12 @@ class TraceRepository(Repository):
         return [*filter(None, entries)]
 
     def _load(self, key: Sequence[Any], outline: bool) -> CachedTrace | None:
+        mark = self._sql.removal_mark
         rows = self._sql.fast(_AT_POSITION, {"seq": key[1]})
         for trace in _readable(rows):
             kept = _outline(trace) if outline else trace
             entry = CachedTrace(kept, (*key, outline), len(orjson.dumps(kept) if outline else rows[0][1]))
-            self._sql.trace_cache.add(entry)
+            self._sql.trace_cache.add(entry, mark)
             return entry
         return None
 

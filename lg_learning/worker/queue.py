@@ -131,7 +131,7 @@ class LiveQueue(JobSource):
             self.follow_clock()
         self._clock_offset = offset
         self._release_abandoned()
-        self._db.trace_cache.expire()
+        self._db.tidy_trace_cache()
         with _lease() as token:
             yield Claim(self._next_batch(token, 1 if alone else _BATCH), token)
 

@@ -155,7 +155,7 @@ class TraceRecorder:
             return None
         if trace.user_id is None:
             return trace
-        self._lock_user(tx, trace)
+        tx.partitions.lock(partitions.partition_for(trace.scope, "user"))
         new = [message for message in trace.messages if not tx.turns.status_of(trace, message)]
         if len(new) == len(trace.messages):
             return trace
@@ -173,9 +173,7 @@ class TraceRecorder:
 
     def _is_erased(self, tx: Session, trace: Trace) -> bool:
         """Lock the run's user, and say whether they or their tenant were forgotten after it began."""
-        erased_at = self._lock_user(tx, trace)
-        if trace.tenant_id is not None:
-            erased_at = tx.partitions.erased_at(trace.scope)
+        erased_at = tx.partitions.lock_against_erasure(trace.scope)
         if erased_at and trace.started_at.timestamp() <= erased_at:
             self._reporter.count("dropped_after_erasure")
             return True
@@ -200,11 +198,6 @@ class TraceRecorder:
         """On a user's first run in a tenant, look for the same id with no tenant."""
         if not tx.traces.any_of(scope) and tx.erasure.has_data(replace(scope, tenant_id=None)):
             self._reporter.warn_once("user_without_tenant", _UNMOVED)
-
-    def _lock_user(self, tx: Session, trace: Trace) -> float | None:
-        if trace.user_id is None:
-            return None
-        return tx.partitions.lock(partitions.partition_for(trace.scope, "user"))
 
     def _add(
         self, tx: Session, trace: Trace, *, queue: bool, resumed: bool = False, exactly: bool = False

@@ -86,6 +86,24 @@ def test_forget_waits_for_a_result_that_is_being_stored_and_erases_it(
     assert not any(rows[table] for table in ("lg_records", "lg_votes", "lg_sightings", "lg_tool_counts"))
 
 
+@pytest.mark.parametrize("user", ["ann", None])
+def test_forgetting_a_tenant_waits_for_a_run_that_is_being_stored_and_erases_it(
+    make_machine, storage, monkeypatch, threads, user
+):
+    app, admin, erasures = make_machine(record_only=True), make_machine(record_only=True), []
+    record(admin, user="bo", tenant_id="acme")
+
+    def forget():
+        erasures.append(threads.submit(admin.forget, tenant_id="acme"))
+        eventually(lambda: erasures[0].done() or someone_waits_for_a_lock(storage))
+
+    internals.before_a_run_is_inserted(monkeypatch, app, forget)
+    record(app, user=user, tenant_id="acme", says="I keep bees.")
+
+    assert erasures[0].result().removed["traces"] == 2
+    assert "bees" not in str(internals.all_rows(admin))
+
+
 def test_a_worker_that_meets_a_locked_row_starts_again_and_counts_once(
     make_machine, storage, monkeypatch, threads
 ):

@@ -259,5 +259,23 @@ def before_results_are_stored(monkeypatch, machine, action):
     _before(monkeypatch, machine._worker.queue, "commit_rules", action)
 
 
+def after_a_baseline_is_read(monkeypatch, action):
+    """Call `action` once, when a lesson's earlier runs have been read and are not yet entered."""
+    read, actions = _load("lessons.evidence:_baseline_runs"), [action]
+
+    def then_the_action(*arguments):
+        found = read(*arguments)
+        while actions:
+            actions.pop()()
+        return found
+
+    monkeypatch.setattr("lg_learning.lessons.evidence._baseline_runs", then_the_action)
+
+
+def before_a_run_is_inserted(monkeypatch, machine, action):
+    """Call `action` in the transaction that stores a run, once it knows that the run was not erased."""
+    _before(monkeypatch, machine._recorder, "_add_run", action)
+
+
 def cached_traces(machine):
     return [entry.trace for entry in machine._db.trace_cache._entries.values()]

@@ -134,6 +134,36 @@ def test_a_user_who_is_forgotten_between_a_runs_transactions_leaves_nothing(make
     assert not internals.cached_traces(machine)
 
 
+@pytest.mark.parametrize("change", ["forgotten", "moved"])
+def test_a_user_who_leaves_while_a_baseline_is_read_is_not_part_of_it(make_machine, monkeypatch, change):
+    machine, other = make_machine(record_only=True), make_machine(record_only=True)
+    runs = {user: record(machine, user=user, calls=[works("find", id="AB1")]) for user in ("ann", "bo")}
+    lesson = machine.learnings.add("Write ids in upper case.", tool="find")
+    assert not machine.flush()
+
+    def leave():
+        return other.forget("ann") if change == "forgotten" else other.move_users(["ann"], tenant_id="acme")
+
+    internals.after_a_baseline_is_read(monkeypatch, leave)
+    runs["cy"] = record(machine, user="cy", calls=[works("find", id="AB1")], shown=[lesson])
+
+    assert not machine.flush()
+    entered = {row.owner for row in internals.all_rows(machine)["lg_evidence"]}
+    assert runs["ann"].scope.owner not in entered
+    assert entered >= {runs["bo"].scope.owner, runs["cy"].scope.owner}
+
+
+@pytest.mark.parametrize(("erase", "argument"), [("forget", "ann"), ("prune", "0h")])
+def test_a_worker_drops_the_traces_that_another_process_erases(make_machine, erase, argument):
+    worker = make_machine()
+    converse(worker, "ann", *report(0), thread="t")
+    assert internals.cached_traces(worker)
+
+    getattr(make_machine(), erase)(argument)
+
+    eventually(lambda: not internals.cached_traces(worker))
+
+
 def test_a_run_that_breaks_off_between_its_transactions_is_learned_once(make_machine, monkeypatch):
     whole, broken = (make_machine(project=name, record_only=True) for name in ("whole", "broken"))
     converse(whole, "ann", *report(0), *MANY_TABLES)
