@@ -15,7 +15,7 @@ from lg_learning.api.health import Diagnosis, HealthChecker, MachineStatus
 from lg_learning.api.lessons import Lessons
 from lg_learning.api.mining import Miner
 from lg_learning.api.records import Catalog
-from lg_learning.api.report import Report, build_report
+from lg_learning.api.report import MAX_LESSONS, Report, build_report
 from lg_learning.api.status import (
     AgentSummary,
     UserSummary,
@@ -1083,12 +1083,15 @@ class LearningMachine(HtmlRepr):
 
     # Looking at what is stored.
 
-    def report(self, *, agent: str | None = None, tenant_id: Tenant = OMITTED) -> Report:
+    def report(
+        self, *, agent: str | None = None, tenant_id: Tenant = OMITTED, max_lessons: int | None = MAX_LESSONS
+    ) -> Report:
         """Report what the project has learned, what that cost and what it changed.
 
         Args:
             agent: Keep to this agent's runs and the lessons that serve it. By default, all agents.
             tenant_id: Keep to this tenant. `None` is the runs with no tenant. By default, all tenants.
+            max_lessons: The most lessons to list. `None` is all. The counts are of them all.
 
         Returns:
             A report to print, plot, or show in a notebook.
@@ -1097,8 +1100,9 @@ class LearningMachine(HtmlRepr):
             >>> machine.report().runs
             1
         """
+        limit = arguments.count(max_lessons, "max_lessons")
         with self._db.read() as session:
-            return build_report(session, self._report_filter(agent, tenant_id))
+            return build_report(session, self._report_filter(agent, tenant_id), limit)
 
     def _report_filter(self, agent: str | None, tenant_id: Tenant) -> ReportFilter:
         scope = self.settings.scope(agent=agent, tenant_id=given(tenant_id))

@@ -22,7 +22,7 @@ from lg_learning.types import LESSONS, Difference, LessonReport, Record, confide
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MAX_LESSONS = 500
+MAX_LESSONS = 500
 _MAX_DAYS = 90
 _MAX_PERIODS = 30
 _MAX_CURVES = 12
@@ -193,7 +193,7 @@ class Report(RunTotals, HtmlRepr):
         curves: If the runs are those of several agents, the `periods` of each of the 12 busiest, by name.
         days: The last 90 days (UTC) that had runs, oldest first.
         tools: Each tool's calls, most errors first.
-        lessons: Up to 500 lessons, most evidence first.
+        lessons: Up to `max_lessons` lessons, most evidence first.
         lesson_counts: The number of lessons by status.
         records: The number of active records by store.
         cost: The use of the learner's model.
@@ -241,13 +241,13 @@ class Report(RunTotals, HtmlRepr):
         return plot(self)
 
 
-def build_report(session: Session, chosen: ReportFilter) -> Report:
+def build_report(session: Session, chosen: ReportFilter, max_lessons: int | None) -> Report:
     project = chosen.scope.project
     period_starts, day_starts = _period_starts(session, chosen), _day_starts(session, chosen)
     # The runs are summed once, in the pieces that both the periods and the days are made of.
     pieces = _pieces(session, chosen, [*period_starts, *day_starts])
     counts = session.reports.record_counts(chosen).items()
-    lessons = session.records.by_ids(session.reports.lessons_with_most_runs(chosen, _MAX_LESSONS))
+    lessons = session.records.by_ids(session.reports.lessons_with_most_runs(chosen, max_lessons))
     return Report(
         **_totals(pieces.values()),
         project=project,
@@ -272,7 +272,7 @@ def build_report(session: Session, chosen: ReportFilter) -> Report:
 def lesson_reports(session: Session, project: str, lessons: Sequence[Record]) -> Iterator[LessonReport]:
     """How each of these lessons has done, in the same order."""
     # Past this many ids, it is cheaper to read the tallies of the whole project.
-    lineages = [each.lineage for each in lessons] if len(lessons) <= _MAX_LESSONS else None
+    lineages = [each.lineage for each in lessons] if len(lessons) <= MAX_LESSONS else None
     arms: dict[int, dict[str, Tally]] = defaultdict(dict)
     for lineage, arm, *sums in session.reports.tallies(project, lineages):
         arms[lineage][arm] = Tally(*sums)

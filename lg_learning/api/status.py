@@ -81,13 +81,15 @@ def list_users(
 
     end = None if page["limit"] is None else page["offset"] + page["limit"]
     runs = session.reports.runs_by_user(chosen, None if wanted else end)
-    users = [*filter(matches, runs)]
+    users = [*filter(matches, runs)] if wanted else [*runs]
     if not chosen.by_agent and (end is None or len(users) < end):
         others = session.reports.users_with_records(chosen.scope, by_tenant=chosen.by_tenant) - runs.keys()
         users += sorted(filter(matches, others), key=lambda user: (user[0], user[1] or ""))
+    found: Listing[UserSummary] = Listing()
+    if end is None or len(users) < end:
+        found.total = len(users)
     users = users[page["offset"] : end]
     records = session.reports.active_records_by_user(chosen.scope.project, {id for id, _ in users})
-    found: Listing[UserSummary] = Listing()
     for id, tenant_id in users:
         count, last_seen = _run_summary(runs.get((id, tenant_id)))
         found.append(UserSummary(id, count, records.get((id, tenant_id), 0), last_seen, tenant_id))

@@ -55,7 +55,7 @@ class Told(NamedTuple):
 
 @overview_pages.get("/", endpoint="show")
 def overview() -> str:
-    report = machine().report(**filters())
+    report = machine().report(**filters(), max_lessons=0)
     tools = paged_list(report.tools, size=_TOOLS)
     return render("overview.html", report=report, tools=tools, status=machine().status())
 

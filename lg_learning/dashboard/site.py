@@ -173,7 +173,7 @@ def paged(
 
     Args:
         fetch: Lists the items, given a `limit` and an `offset`.
-        count: Counts them. Without it, the last page is searched for.
+        count: Counts them. Without it, or a `total` on the empty list, the last page is searched for.
         name: The query parameter that holds the page's number.
         size: How many items a page has.
         default: The page's number if the query has none.
@@ -185,10 +185,11 @@ def paged(
     number = min(max(request.args.get(name, default, type=int), 1), _LAST_PAGE)
     found = items_from(number)
     if not found and number > 1:
-        pages = range(1, number)
-        last = (
-            ceil(count() / size) if count else bisect_left(pages, True, key=lambda each: not items_from(each))
-        )
+        total = count() if count else getattr(found, "total", None)
+        if total is None:
+            last = bisect_left(range(1, number), True, key=lambda each: not items_from(each))
+        else:
+            last = ceil(total / size)
         found = items_from(number := max(last, 1))
     earlier = here(**{name: number - 1}) if number > 1 else None
     later = here(**{name: number + 1}) if len(found) > size else None

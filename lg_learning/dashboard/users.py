@@ -11,6 +11,7 @@ from werkzeug.utils import secure_filename
 
 from lg_learning.dashboard.actions import Done, action, last_result, refused
 from lg_learning.dashboard.site import (
+    FILTERS,
     PAGE_SIZE,
     arg,
     choices,
@@ -41,9 +42,8 @@ _MAX_DROPPED = 20
 
 @user_pages.get("/users", endpoint="index")
 def list_users() -> str:
-    users = partial(machine().users, arg("q"), **filters())
-    page = paged(users, lambda: len(users(limit=None)))
-    elsewhere = not page.items and bool(machine().users(arg("q"), limit=1))
+    page = paged(partial(machine().users, arg("q"), **filters()))
+    elsewhere = not page.items and any(map(arg, FILTERS)) and bool(machine().users(arg("q"), limit=1))
     return render("users.html", page=page, elsewhere=elsewhere)
 
 

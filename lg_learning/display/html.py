@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from itertools import accumulate
 from math import log1p, log10
@@ -68,7 +68,7 @@ class Series:
     points: list[Point]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Chart:
     """Shares from 0 to 1, against a count of runs."""
 
@@ -76,7 +76,7 @@ class Chart:
     axis: str
     logarithmic: bool = False
 
-    @property
+    @cached_property
     def end(self) -> int:
         return max([1, *(point.runs for line in self.lines for point in line.points)])
 

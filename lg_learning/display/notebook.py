@@ -59,6 +59,9 @@ class Listing(list[T], HtmlRepr):
         1
     """
 
+    total: int | None = None
+    """How many items all the pages have, if the call that made this page came to know."""
+
     _view = "list"
 
     def to_pandas(self) -> "DataFrame":

@@ -318,7 +318,7 @@ def profile_of(session: Session, scope: Scope) -> list[Data]:
     if scope.user_id is None:
         return []
     partition = partitions.partition_for(scope, "user")
-    return [each.data for each in session.records.find(scope=partition, store=USER_PROFILE.name, limit=5)]
+    return [each.data for each in session.records.newest(partition, USER_PROFILE.name, limit=5)]
 
 
 def personal_details(session: Session, lesson: Record) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, TypedDict, Unpack
 from zlib import crc32
 
 import orjson
-from sqlalchemy import ColumnElement, bindparam, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Integer, bindparam, func, insert, or_, select, update
 
 from lg_learning.runtime import clock
 from lg_learning.storage import locks, partitions
@@ -61,6 +61,14 @@ _APPEND = Prepared(lambda _: _NEW_ROW.inline())
 _BY_KEY = Prepared(
     lambda _: select(*COLUMNS).where(
         *(records.c[name] == bindparam(name) for name in ("scope", "store", "key", "status"))
+    )
+)
+_NEWEST = Prepared(
+    lambda _: (
+        select(*COLUMNS)
+        .where(records.c.scope == bindparam("scope"), records.c.store == bindparam("store"))
+        .order_by(records.c.id.desc())
+        .limit(bindparam("limit", type_=Integer))
     )
 )
 
@@ -186,6 +194,10 @@ class RecordRepository(Repository):
     def by_key(self, partition: str, store: str, key: str, status: str = "active") -> list[Record]:
         rows = self._sql.fast(_BY_KEY, {"scope": partition, "store": store, "key": key, "status": status})
         return [*map(from_row, rows)]
+
+    def newest(self, partition: str, store: str, limit: int) -> list[Record]:
+        """A store's newest records in a partition, whatever their status."""
+        return [*map(from_row, self._sql.fast(_NEWEST, {"scope": partition, "store": store, "limit": limit}))]
 
     def with_meta_value(self, partition: str, store: str, value: str) -> list[Record]:
         """The store's active records whose `meta` may hold this string, such as an alias."""

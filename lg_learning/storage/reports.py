@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Integer, Select, bindparam, func, literal_column, select, true
+from sqlalchemy import Column, Executable, Integer, Select, bindparam, func, literal_column, select, true
 
 from lg_learning.storage.connection import (
     Condition,
@@ -19,7 +20,7 @@ from lg_learning.storage.connection import (
 from lg_learning.storage.costs import COST_COLUMNS
 from lg_learning.storage.evidence import CALLS, SHOWN
 from lg_learning.storage.records import LINEAGE, unexpired
-from lg_learning.storage.tables import records, tallies, tool_days, traces, usage
+from lg_learning.storage.tables import IS_ACTIVE_LESSON, records, tallies, tool_days, traces, usage
 from lg_learning.storage.tool_counts import tenant_tag
 from lg_learning.types import ALL_TENANTS, LESSONS, TURNS, USER_PREFIX, Scope, owner_prefix
 
@@ -177,12 +178,12 @@ class ReportRepository(Repository):
         )
         # The owner is in the index and the tenant is not, so no row has to be read.
         tenants = [scope.tenant_id] if by_tenant else [None, *self.tenants(scope.project)]
-        by_prefix = {owner_prefix(USER_PREFIX, each): each for each in tenants}
+        by_prefix = {owner_prefix(USER_PREFIX, each).removesuffix(":"): each for each in tenants}
         found = {}
-        for owner, count, at in self._sql.run(query).all():
+        for owner, count, at in self._stream(query):
             kind, _, user_id = owner.partition(":")
-            if f"{kind}:" in by_prefix:
-                found[user_id, by_prefix[f"{kind}:"]] = count, at
+            if kind in by_prefix:
+                found[user_id, by_prefix[kind]] = count, at
         return found
 
     def tool_days(self, chosen: ReportFilter) -> list[Row]:
@@ -210,7 +211,7 @@ class ReportRepository(Repository):
         if scope.tenant_id:
             where = [records.c.id.in_(select(records.c.id).where(*where).correlate(None))]
         query = select(*records.c["user_id", "tenant_id"]).where(*where, records.c.user_id.is_not(None))
-        return {(user_id, tenant_id) for user_id, tenant_id in self._sql.run(query.distinct())}
+        return {(user_id, tenant_id) for user_id, tenant_id in self._stream(query.distinct())}
 
     def active_records_by_user(self, project: str, user_ids: Iterable[str]) -> dict[UserKey, int]:
         """The number of active records of each user who has one of these ids, without past turns."""
@@ -222,12 +223,10 @@ class ReportRepository(Repository):
         return {(user_id, tenant_id): count for rows in batches for user_id, tenant_id, count in rows}
 
     def active_lessons_by_agent(self, project: str) -> dict[str, int]:
-        query = select(records.c.agent, func.count()).where(
-            records.c.project == project, records.c.store == LESSONS, records.c.status == "active"
-        )
+        query = select(records.c.agent, func.count()).where(records.c.project == project, IS_ACTIVE_LESSON)
         return {agent: count for agent, count in self._sql.run(query.group_by("agent")) if agent}
 
-    def lessons_with_most_runs(self, chosen: ReportFilter, limit: int) -> Sequence[int]:
+    def lessons_with_most_runs(self, chosen: ReportFilter, limit: int | None) -> Sequence[int]:
         """The ids of the lessons' current versions, ordered by the number of runs that they applied to."""
         shown = tallies.c.arm.in_((SHOWN, CALLS + SHOWN))
         its_tally = (tallies.c.project == chosen.scope.project) & (tallies.c.lesson == LINEAGE) & shown
@@ -287,6 +286,10 @@ class ReportRepository(Repository):
         return self._sql.fast(
             query, {"project": scope.project, "agent": scope.agent, "tenant": scope.tenant_id, **values}
         )
+
+    def _stream(self, query: Executable) -> Iterator[Any]:
+        """The rows, read a few at a time, since thousands at once set off full garbage collections."""
+        return chain.from_iterable(self._sql.run(query).partitions(200))
 
     def _distinct(self, next_value: Prepared, **values: str) -> Iterator[str]:
         """An indexed column's few values, found by seeking from one to the next."""

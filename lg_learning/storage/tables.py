@@ -109,6 +109,12 @@ _partial_index("lg_records_replaced", records.c.superseded_by.is_not(None), reco
 _partial_index("lg_records_unembedded", records.c.embedder.is_(None), records.c.id)
 IS_LESSON = records.c.store == literal_column("'learned_knowledge'")
 """A literal, since a partial index is not used for a bound value."""
+IS_ACTIVE_LESSON = IS_LESSON & (records.c.status == literal_column("'active'"))
+_partial_index(
+    "lg_records_lesson_agent",
+    IS_ACTIVE_LESSON,
+    *records.c["project", "store", "status", "agent", "tenant_id"],
+)
 lesson_keys = _partial_index("lg_records_lesson_key", IS_LESSON, *records.c["key", "status", "owner"])
 
 traces = Table(

@@ -50,6 +50,12 @@ _ADD_DEFINITION = Prepared(
     )
 )
 
+_DEFINITION = Prepared(
+    lambda _: select(definitions.c.body).where(
+        definitions.c.project == bindparam("project"), definitions.c.id == bindparam("id")
+    )
+)
+
 _BY_ID = traces.c.id == bindparam("id")
 _SET_REWARD = Prepared(
     lambda _: (
@@ -227,7 +233,8 @@ class TraceRepository(Repository):
 
     def by_ids(self, ids: Collection[str], *, limit: int | None = None) -> list[Trace]:
         """Those of the traces that exist, newest first."""
-        return self.where(traces.c.id.in_(ids), limit=limit)
+        rows = self._sql.by_key(traces, "id", ("id", "body", *_REWARD, "started_at", "seq"), set(ids))
+        return [from_row(row) for row in sorted(rows, key=lambda row: row[-2:], reverse=True)[:limit]]
 
     def where(self, *where: ColumnElement[bool], limit: int | None = None, offset: int = 0) -> list[Trace]:
         """The matching traces, newest first. For other repositories, which bring the conditions."""
@@ -381,13 +388,9 @@ class TraceRepository(Repository):
 
     def definition_of(self, trace: Trace) -> AgentDefinition | None:
         """The definition recorded with the run, or else the one last registered for its agent."""
-        query = select(definitions.c.body).where(definitions.c.project == trace.project)
-        if trace.definition_id:
-            query = query.where(definitions.c.id == trace.definition_id)
-        else:
-            query = query.where(definitions.c.agent == trace.agent, definitions.c.registered_at.is_not(None))
-        body = self._sql.run(query.order_by(definitions.c.registered_at.desc()).limit(1)).scalar()
-        found = None if body is None else AgentDefinition(**orjson.loads(body))
+        id = trace.definition_id or self.registered_definition_id(trace.scope)
+        rows = self._sql.fast(_DEFINITION, {"project": trace.project, "id": id}) if id else []
+        found = AgentDefinition(**orjson.loads(rows[0][0])) if rows else None
         if found and trace.definition_id and trace.origin == "remembered":
             # A chat log may show only the prompt, or only the tools.
             other = self.definition_of(replace(trace, definition_id=None)) or found

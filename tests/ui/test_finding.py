@@ -105,6 +105,13 @@ def test_users_are_found_by_trimmed_words(runs, visitor):
     assert "of another agent or tenant" in visitor.get("/users", q="ann", tenant="acme").text
 
 
+@pytest.mark.parametrize("typed", ["Straße", "STRASSE", "josé", "JOSÉ strass"])
+def test_a_user_is_found_in_any_letter_case_of_any_alphabet(machine, typed):
+    machine.memories.add("Keeps bees.", user_id="José.Straße")
+
+    assert [each.id for each in machine.users(typed)] == ["José.Straße"]
+
+
 @pytest.mark.parametrize(("typed", "meant"), [("Ann", "ann"), ("cy.lee", "cy.lee in acme"), ("zed", None)])
 def test_an_unknown_user_is_explained_wherever_one_is_typed(runs, visitor, typed, meant):
     for page in (

@@ -87,6 +87,15 @@ def test_a_filter_holds_on_every_page_and_in_every_link(machine, visitor, query,
     assert f"Runs{len(kept)}" in pages["/"].text
 
 
+def test_a_report_that_lists_fewer_lessons_still_counts_them_all(machine):
+    for text in ("Be brief.", "Check the currency."):
+        machine.learnings.add(text)
+
+    reports = [machine.report(max_lessons=most) for most in (0, 1, None)]
+
+    assert [(len(each.lessons), each.lesson_counts["active"]) for each in reports] == [(0, 2), (1, 2), (2, 2)]
+
+
 def test_the_overview_gives_the_chosen_agents_tokens(machine, visitor):
     for name in ("sales", "help"):
         agent = create_agent(ScriptedModel(name * 40), middleware=[machine.middleware(agent=name)])
