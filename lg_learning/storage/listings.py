@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import or_, select, true
 
@@ -72,7 +72,11 @@ class ListingRepository(Repository):
         return RecordRepository(self._sql).where(records.c.id.in_(ids.correlate(None)))
 
     def to_review(self, query: RecordQuery, *, limit: int | None, offset: int) -> list[Waiting]:
-        return ReviewRepository(self._sql).ranked(self._record_conditions(query), limit=limit, offset=offset)
+        queue = ReviewRepository(self._sql)
+        found = queue.ranked(self._record_conditions(query), limit=limit, offset=offset)
+        if query.id is None:
+            return found
+        return [queue.with_copies(each, self._record_conditions(replace(query, id=None))) for each in found]
 
     def count_records(self, query: RecordQuery) -> int:
         if query.to_review:

@@ -283,6 +283,7 @@ def test_review_shows_the_exact_words_why_they_wait_and_marks_overrides(machine,
     assert long.text.replace("\u200b", "[U+200B]") in page.text
     ticked = [int(each["value"]) for _, each in page.elements if "checked" in each]
     assert (long.id in ticked, override.id in ticked) == (True, False)
+    assert re.search(rf"override #{override.id}\b", visitor.get("/user", id="ann").text)
     shared = machine.learnings.approve(override)
     assert re.search(rf"override #{shared.id}\b", visitor.get("/lessons").text)
 
@@ -303,6 +304,17 @@ def test_lessons_from_calls_that_worked_are_listed_by_kind(machine, visitor, kin
 
     assert words in page.text
     assert re.findall(r"(\w+) #\d+", page.text) == [kind]
+
+
+def test_each_copy_of_an_example_is_counted_on_its_own_page_as_in_the_queue(machine, visitor):
+    for user in ("ann", "bo"):
+        converse(machine, user, works("find"), works("book"), says="Book me a cab tonight")
+
+    pages = [f"/records/{each.id}" for each in machine.records.list(origin="example")]
+
+    assert ["Met by 2 users in 2 runs" in visitor.get(path).text for path in ("/review", *pages)] == [
+        True
+    ] * 3
 
 
 def test_a_learned_fact_is_corrected_and_deleted_and_its_user_forgotten(make_machine, visit):
