@@ -157,14 +157,22 @@ def agent_costs(report: Any) -> list[tuple[str, str]]:
             lines.append((name, f"{used:,} tokens" + (f" ({percent(used / tokens)})" if tokens else "")))
     measures = ("tokens", "model_calls", "failed_calls")
     saved = [
-        f"{name.replace('_', ' ')} {change}"
+        _fewer(name.replace("_", " "), saving)
         for name in measures
-        if (change := getattr(report.savings, name, None))
+        if (saving := getattr(report.savings, name, None))
     ]
     return [
         *lines,
-        ("Saved by lessons in a run", "; ".join(saved) or "not known without enough held-out threads"),
+        ("Effect of lessons on a run", "; ".join(saved) or "not known without enough held-out threads"),
     ]
+
+
+def _fewer(things: str, saving: Any) -> str:
+    """A saving in words, since a plus sign would read as more: "0.30 fewer model calls (0.01 to 0.59)"."""
+    sign, word = (1, "fewer") if saving.estimate >= 0 else (-1, "more")
+    shown = number if abs(saving.estimate) >= 10 else score
+    low, high = sorted((sign * saving.low, sign * saving.high))
+    return f"{shown(abs(saving.estimate))} {word} {things} ({shown(low)} to {shown(high)})"
 
 
 FILTERS = (

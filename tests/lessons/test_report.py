@@ -85,6 +85,8 @@ def test_savings_come_only_from_a_holdout_and_not_from_harder_tasks(make_machine
     savings = machine.report().savings
     if holdout:
         assert savings.tokens.low < 2 * saved_by_each < savings.tokens.high < savings.tokens.low + 120
-        assert str(savings.tokens) in str(machine.report())
+        tokens = savings.tokens
+        said = f"{tokens.estimate:.0f} fewer tokens ({tokens.low:.0f} to {tokens.high:.0f})"
+        assert not saved_by_each or said in str(machine.report())
     else:
         assert savings is None

@@ -100,7 +100,9 @@ def test_a_lesson_shows_its_evidence_history_and_source_traces(machine, visitor)
     assert page.all("polyline", "points")
     links = " ".join(page.all("a", "href"))
     assert machine.learnings.source_traces(lesson)[0].id in links
-    assert machine.learnings.evidence(lesson)[0].trace_id in links
+    last = machine.learnings.evidence(lesson)[0]
+    assert last.trace_id in links
+    assert f"{'no error' if last.outcome else 'error again'} {last.reward:.2f}" in page.text
 
 
 def test_a_stale_review_page_does_not_undo_another_reviewers_decision(machine, visitor):
