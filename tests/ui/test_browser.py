@@ -143,15 +143,27 @@ def test_markup_stays_text_and_no_page_is_wider_than_a_phone(page, machine):
 
 
 def click_twice(page, button, apart):
-    """Two clicks on one spot, whatever is there by then."""
+    """Two clicks on one spot, some milliseconds apart, or the second once the next page has "loaded"."""
     button.hover()
     box = button.bounding_box()
-    for pause in (apart, 1200):
-        page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-        page.wait_for_timeout(pause)
+    spot = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    # The page's time stands still, so that on a slow machine too the second click comes just after the first.
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Animation.enable")
+    devtools.send("Animation.setPlaybackRate", {"playbackRate": 0})
+    before = page.url
+    page.mouse.click(*spot)
+    if apart == "loaded":
+        page.wait_for_url(lambda url: url != before)
+    else:
+        page.wait_for_timeout(apart)
+    page.mouse.click(*spot)
+    page.wait_for_timeout(1000)
 
 
-@pytest.mark.parametrize(("button", "apart"), [("Approve", 400), ("Approve", 0), ("Reject", 150)])
+@pytest.mark.parametrize(
+    ("button", "apart"), [("Approve", 400), ("Approve", 0), ("Approve", "loaded"), ("Reject", "loaded")]
+)
 def test_two_clicks_on_a_row_decide_that_row_alone(page, machine, button, apart):
     tips = [
         "Couriers park at gate 4.",
@@ -161,9 +173,8 @@ def test_two_clicks_on_a_row_decide_that_row_alone(page, machine, button, apart)
     ]
     waiting = [sample.save_in_a_run(machine, f"u{at}", tip) for at, tip in enumerate(tips)][::-1]
     go(page, "Review")
-    press(
-        page, "Reject selected"
-    )  # The page now has a notice, so the next row will lie exactly under the pointer.
+    # The page now has a notice, so the next row will lie exactly under the pointer.
+    press(page, "Reject selected")
 
     click_twice(page, page.get_by_role("button", name=button, exact=True).first, apart)
 
