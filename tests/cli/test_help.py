@@ -13,7 +13,7 @@ from tests.support.internals import app
 
 EXAMPLES = [
     line
-    for page in ("cli.md", "data.md", "importing.md", "shipping.md")
+    for page in ("cli.md", "data.md", "getting-started.md", "importing.md", "shipping.md", "tenants.md")
     for line in re.findall(
         r"^lg-learning ([^|#\n]*)", reference.PAGE.with_name(page).read_text(), re.MULTILINE
     )
