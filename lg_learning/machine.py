@@ -269,7 +269,7 @@ class LearningMachine(HtmlRepr):
             searchable_turns=turns_are_searchable(declared),
         )
         thread_stores = {name for name, store in declared.items() if store.scope == "thread"}
-        injector = Injector(db, reporter, settings.recall_tokens, recall_service.serves, thread_stores)
+        injector = Injector(db, reporter, settings.recall_tokens, recall_service, thread_stores)
         if not keep_embedder:
             store_setup_on_first_write(db, settings, declared, embeddings=embeddings, chroma=chroma)
         handle = _Handle(worker)

@@ -5,25 +5,31 @@ Messages are never changed in place: an edit returns a copy of the same form.
 
 from collections.abc import Callable, Sequence
 from hashlib import blake2b
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any, NamedTuple
 
 import orjson
 
+from lg_learning.injection.history import FEWEST_CACHED, HistoryCache
 from lg_learning.tracing.messages import Role, read_leniently, role_of, text_of, without_recalled
 
 NewSystemMessage = Callable[[str], Any]
+_KEY_PREFIX_CHARS = 8
 _PLAIN_BLOCKS = ("text", "image", "image_url", "file", "document", "input_text", "input_image", "input_file")
 
 
 class MessageKeys(NamedTuple):
     """What injection needs to know of one message. It holds none of the message's text."""
 
-    fingerprint: int | None
-    """A quick hash of the message and its past. While it is the same, the message is not parsed again."""
     role: Role
     key: str
     """Stands for the conversation up to and including the message."""
+    past: int = 0
+    """A hash of all these fields, for the message and for those before it."""
+    has_replies: bool = False
+    """Whether it, or a message before it, is the assistant's."""
+    is_chained: bool = False
+    """Whether it, or a message before it, has a response id."""
     reply_key: str | None = None
     """For an assistant's message: stands for that very reply to the request before it."""
     is_signed: bool = False
@@ -39,29 +45,26 @@ class ModelInput:
     Args:
         messages: The request, with its system messages.
         conversation: The key of the empty conversation.
-        earlier: The `parsed` of an earlier request. It only saves work, and may be of any conversation.
+        cache: Has the keys of the conversation's last request. It only saves work.
     """
 
-    def __init__(
-        self, messages: Sequence[Any], conversation: str, earlier: Sequence[MessageKeys] = ()
-    ) -> None:
+    def __init__(self, messages: Sequence[Any], conversation: str, cache: HistoryCache) -> None:
         leading = _leading_system_messages(messages)
         self.system, self.messages = list(messages[:leading]), list(messages[leading:])
-        self.prompt = digest(*(_own_text(message, _content(message)) for message in self.system))
-        self.parsed: list[MessageKeys] = []
-        self.key = conversation
+        self.prompt = digest(*[_own_text(message, _content(message)) for message in self.system])
+        self._empty = empty = MessageKeys("system", conversation)
+        marks = fingerprints(self.messages)
+        self.parsed = cache.scan(conversation, self.messages, marks, _message_keys, empty)
+        last = self.up_to(len(self.messages))
+        self.key = last.key
         """The key of the whole request."""
-        for message, known in zip(self.messages, chain(earlier, repeat(None)), strict=False):
-            fingerprint = _fingerprint(self.key, message)
-            if known is None or fingerprint is None or known.fingerprint != fingerprint:
-                known = _message_keys(self.key, message, fingerprint)
-            self.parsed.append(known)
-            self.key = known.key
-        self.keys = [conversation, *[each.key for each in self.parsed]]
-        """`keys[n]` is the key of the first n messages."""
-        self.reply_keys = {index: each.reply_key for index, each in enumerate(self.parsed) if each.reply_key}
-        self.is_chained = any(self.parsed[index].has_response_id for index in self.reply_keys)
+        self.has_replies = last.has_replies
+        self.is_chained = last.is_chained
         """Whether the client may send only the messages after the last reply, and no system prompt."""
+
+    def up_to(self, count: int) -> MessageKeys:
+        """The keys of the conversation's first `count` messages."""
+        return self.parsed[count - 1] if count else self._empty
 
     def carrier(self, preferred: int = -1) -> int | None:
         """The index of the newest message that can take recalled text, unless the `preferred` one can."""
@@ -78,19 +81,46 @@ def digest(*parts: str | None) -> str:
     return blake2b(text.encode(errors="replace"), digest_size=12).hexdigest()
 
 
+def key_after(previous: str, *parts: str) -> str:
+    """The keys of one conversation start alike, so that its rows share a page of the database."""
+    return previous[:_KEY_PREFIX_CHARS] + digest(previous, *parts)
+
+
 def reply_key(request_key: str, reply: Any) -> str:
-    """The key that `ModelInput.reply_keys` will hold once the reply is part of the history."""
+    """The `reply_key` that the reply will have once it is part of the history."""
     body = _content(reply)
-    return digest(
+    return key_after(
         request_key, "reply", _signatures(reply, body) or _identifying_content(reply, "assistant", body)
     )
 
 
-def outline_of(system: Sequence[Any], last: Any) -> str:
+def fingerprints(messages: Sequence[Any]) -> list[int]:
+    """For each message, a quick hash that changes whenever its role, its words or its keys could.
+
+    Object identity will not do: a checkpointer loads new objects for each run, and apps edit theirs in place.
+    A short conversation gets none.
+    """
+    found: list[int] = []
+    # This is all that a run does for each old message, so the usual case makes no call of ours.
+    for message in messages if len(messages) >= FEWEST_CACHED else ():
+        get = (message if type(message) is dict else getattr(message, "__dict__", {})).get
+        kind, content = get("role") or get("type"), get("content")
+        if type(content) is not str or type(kind) is not str:
+            found.append(_fingerprint(message))
+        elif kind == "human" and not get("additional_kwargs"):
+            found.append(hash(content))
+        elif kind == "ai" and not (get("tool_calls") or get("invalid_tool_calls")):
+            found.append(hash((kind, content, str((get("response_metadata") or {}).get("id")))))
+        else:
+            found.append(_fingerprint(message))
+    return found
+
+
+def outline_of(system: Sequence[Any], last: Any) -> tuple[str, ...]:
     """Tells concurrent requests apart by their ends, and stays the same when a client converts messages."""
-    contents = (_content(message) for message in (*system, last))
-    texts = (text_of(content) for content in contents if isinstance(content, str | list))
-    return digest(*texts, _identifying_content(last, role_of(last), _content(last)))
+    contents = [_content(message) for message in (*system, last)]
+    texts = [text_of(content) for content in contents if isinstance(content, str | list)]
+    return (*texts, _identifying_content(last, role_of(last), contents[-1]))
 
 
 def with_system_text(messages: Sequence[Any], text: str, new_system: NewSystemMessage) -> list[Any]:
@@ -131,37 +161,33 @@ def without_response_id(message: Any) -> Any:
     return _with_field(message, "response_metadata", metadata)
 
 
-def _message_keys(previous: str, message: Any, fingerprint: int | None) -> MessageKeys:
+def _message_keys(previous: MessageKeys, message: Any) -> MessageKeys:
     role, body = role_of(message), _content(message)
     content = _identifying_content(message, role, body)
     # An item such as OpenAI's "reasoning" is part of the reply that follows it.
-    key = digest(previous, role, content) if content or role != "system" else previous
+    key = key_after(previous.key, role, content) if content or role != "system" else previous.key
     if role != "assistant":
-        return MessageKeys(fingerprint, role, key)
+        return MessageKeys(role, key, hash((previous.past, key)), previous.has_replies, previous.is_chained)
     signatures = _signatures(message, body)
-    reply = digest(previous, "reply", signatures or content)
+    reply = key_after(previous.key, "reply", signatures or content)
     # `ChatOpenAI` can continue from such a reply with `previous_response_id`.
-    has_response_id = str(_metadata(message).get("id")).startswith("resp_")
-    return MessageKeys(fingerprint, role, key, reply, bool(signatures), has_response_id)
+    has_id = str(_metadata(message).get("id")).startswith("resp_")
+    past = hash((previous.past, key, reply, has_id))
+    return MessageKeys(role, key, past, True, previous.is_chained or has_id, reply, bool(signatures), has_id)
 
 
-def _fingerprint(previous: str, message: Any) -> int | None:
-    """A hash that changes whenever `_message_keys` could, or `None` if parsing the message is as quick.
-
-    Object identity will not do: a checkpointer loads new objects for each run, and apps edit theirs in place.
-    """
+def _fingerprint(message: Any) -> int:
     fields = _fields(message)
     kind, content = fields.get("role") or fields.get("type"), fields.get("content")
     if kind == "tool" and type(call_id := fields.get("tool_call_id")) is str and call_id:
-        return hash((previous, kind, call_id))
-    if type(content) is not str and kind not in ("ai", "assistant"):  # Blocks may hold whole images.
-        return None
-    if "additional_kwargs" in fields:  # LangChain may give the message a new id in each run.
-        fields = {**fields, "id": None}
-    try:
-        return hash((previous, orjson.dumps(fields)))
-    except TypeError:
-        return None
+        return hash((kind, call_id))
+    if type(content) is str or kind in ("ai", "assistant"):  # A user's blocks may hold whole images.
+        try:
+            # LangChain may give the message a new id in each run.
+            return hash(orjson.dumps({**fields, "id": None} if "additional_kwargs" in fields else fields))
+        except TypeError:
+            pass
+    return hash((_message_keys(MessageKeys("system", ""), message).past, read_leniently(message).text))
 
 
 def _leading_system_messages(messages: Sequence[Any]) -> int:

@@ -11,6 +11,7 @@ from lg_learning.config import Settings
 from lg_learning.errors import InvalidInputError
 from lg_learning.injection.failure_help import Failures, help_for, newest_failures
 from lg_learning.injection.injector import Conversation, Injector
+from lg_learning.injection.request import fingerprints
 from lg_learning.integrations.langgraph_internals import Config, ambient_config
 from lg_learning.integrations.run import Run
 from lg_learning.integrations.run_config import RunConfig
@@ -30,7 +31,7 @@ from lg_learning.tracing.builder import (
     setup_seen,
     tool_spec,
 )
-from lg_learning.tracing.messages import text_of, without_recalled
+from lg_learning.tracing.messages import ParsedMessage, next_id, read_leniently, text_of, without_recalled
 from lg_learning.tracing.tool_calls import ToolEvent
 from lg_learning.tracing.transcript import Transcript
 from lg_learning.types import AgentDefinition, Context, Query, Record, Scope, ToolCall, Trace
@@ -77,6 +78,7 @@ class RunManager:
         self._recorder = recorder
         self._recall_service = recall_service
         self._injector = injector
+        self._histories = injector.cache.histories
         self._handle = handle
         self._injects_outside_runs = False
         self.own_tool_names: set[str] = set()
@@ -197,12 +199,21 @@ class RunManager:
         self, scope: Scope, query: str, transcript: Transcript, tools: frozenset[str] | None
     ) -> Context:
         """As `recall`, but an error is raised."""
-        clip = self.masker.clip
-        earlier = [clip(without_recalled(entry.text)) for entry in transcript.history()]
+        # Masked, since they are compared with stored turns, and the last ones may be embedded.
+        history, key = transcript.history(), (scope.tenant_key, scope.user_id, scope.thread_id)
+        earlier = [*filter(None, self._histories.scan(key, history, fingerprints(history), self._masked, ""))]
         self._recorder.settle(scope)
-        return self._recall_service.recall(
-            Query(clip(without_recalled(query)), scope, earlier, tools, explained=False)
-        )
+        text = self.masker.clip(without_recalled(query))
+        return self._recall_service.recall(Query(text, scope, earlier, tools, explained=False))
+
+    def id_after(self, first_id: str, history: Sequence[Any]) -> str:
+        """The id of the last turn in a thread's history, each being derived from the one before."""
+        ids = self._histories.scan((first_id,), history, fingerprints(history), _next_id, first_id)
+        return ids[-1] if ids else first_id
+
+    def _masked(self, _: str, message: Any) -> str:
+        turn = _turn(message)
+        return self.masker.clip(without_recalled(turn.text)) if turn else ""
 
     def lessons(self, scope: Scope, min_confidence: float) -> tuple[list[Record], list[Record]]:
         """The lessons that a run is shown, best first, and those that the holdout keeps from it."""
@@ -315,6 +326,17 @@ async def acommit_runs(runs: tuple[Run, ...]) -> None:
     if runs:
         committed = runs[0].manager.threads.submit(partial(copy_context().run, commit_runs, runs))
         await asyncio.shield(asyncio.wrap_future(committed))
+
+
+def _turn(message: Any) -> ParsedMessage | None:
+    """The message, if it holds words of the user's or the assistant's."""
+    parsed = read_leniently(message)
+    return parsed if parsed.role in ("user", "assistant") and parsed.text.strip() else None
+
+
+def _next_id(previous: str, message: Any) -> str:
+    turn = _turn(message)
+    return next_id(previous, turn.role, turn.text) if turn else previous
 
 
 def _has_same_input(run: Run, paused: Trace) -> bool:

@@ -11,7 +11,8 @@ from lg_learning.config import FailureRule
 from lg_learning.errors import InvalidInputError
 from lg_learning.injection.exposure import Exposure
 from lg_learning.injection.failure_help import Failures, may_have_failed, with_help
-from lg_learning.injection.injector import Call, Conversation, Injected, recalled_items
+from lg_learning.injection.injector import Call, Conversation, Injected
+from lg_learning.injection.recalled import recalled_items
 from lg_learning.injection.request import NewSystemMessage
 from lg_learning.integrations.langgraph_internals import Config, has_checkpointer
 from lg_learning.integrations.run_config import OWNER_IDS, RunConfig
@@ -28,7 +29,6 @@ from lg_learning.tracing.failures import describe_error, status_after
 from lg_learning.tracing.messages import (
     derived_id,
     messages_in,
-    next_id,
     output_without_thinking,
     read_leniently,
     without_recalled,
@@ -386,9 +386,8 @@ class Run:
         # In a thread, a turn may be sent again, so its id is derived as `remember` derives it.
         repeatable = scope.thread_id is not None and self.span.kind != "task"
         last_id = derived_id(scope.project, scope.user_id, scope.thread_id, None if repeatable else self.id)
-        if said and not (said[0].role == "user" and said[0].id):
-            for entry in transcript.history():
-                last_id = next_id(last_id, entry.role, entry.text)
+        if repeatable and said and not (said[0].role == "user" and said[0].id):
+            last_id = self.manager.id_after(last_id, transcript.history())
         return builder.new_messages(said, last_id)
 
     def _is_delegated(self) -> bool:

@@ -107,6 +107,10 @@ class RecallService:
             return []
         return self._cache.current([*plans], self._embedder.space_id())
 
+    def partitions_of(self, scope: Scope) -> list[CachedPartition]:
+        """The partitions that serve the scope, up to date."""
+        return self._partitions(self._planner.plans(scope, self._planner.all_stores))
+
     def recall(self, query: Query, *, wait_for_model: bool = False) -> Context:
         """The context for a run. If the embedder is slow or down, matches are by keyword only."""
         started = monotonic()

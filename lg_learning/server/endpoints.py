@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from lg_learning.errors import InvalidInputError
-from lg_learning.injection.injector import recalled_items
+from lg_learning.injection.recalled import recalled_items
 from lg_learning.integrations.run import Run
 from lg_learning.integrations.run_config import CONFIG_IDS, RunConfig
 from lg_learning.integrations.spans import Span

@@ -1,17 +1,19 @@
 """What conversations were told: the recalled lines, and which of them each model request carried."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 from zlib import crc32
 
 import orjson
-from sqlalchemy import Dialect, Insert, Table, bindparam, delete
+from sqlalchemy import Dialect, Insert, Table, bindparam, delete, select
 
 from lg_learning.runtime import clock
 from lg_learning.storage.connection import Prepared, Repository, upsert
 from lg_learning.storage.tables import injected_lines, injections, records
 from lg_learning.types import Scope, owner_prefix
+
+_RENEW_SECONDS = 3600
+"""A line that is told again is written again only if its row is older than this."""
 
 
 class InjectedLine(NamedTuple):
@@ -28,8 +30,7 @@ class InjectedLine(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Injection:
+class Injection(NamedTuple):
     """What was added to one model request, beyond what earlier requests already carried."""
 
     prompt: str
@@ -111,22 +112,29 @@ class InjectionRepository(Repository):
 
     def save(self, scope: Scope, by_key: Mapping[str, Injection], lines: Collection[InjectedLine]) -> None:
         """Store the rows, but for lines whose record was deleted while the run went on."""
-        shared = {"project": scope.project, "owner": owner_of(scope), "at": clock.seconds()}
-        states = self.record_states({id for line in lines for id in (line.record_id, line.quoted_id) if id})
+        now = clock.seconds()
+        shared = {"project": scope.project, "at": now}
+        written = dict(self._sql.by_key(injected_lines, "id", ("id", "at"), [line.id for line in lines]))
         # In key order, so that concurrent transactions cannot deadlock.
-        kept = [{**shared, **line._asdict()} for line in sorted(lines) if is_intact(line, states)]
-        self._sql.many(_SAVE_LINE, kept)
-        user = {"tenant_id": scope.tenant_id, "user_id": scope.user_id}
+        if due := sorted([line for line in lines if written.get(line.id, 0) < now - _RENEW_SECONDS]):
+            states = self.record_states({id for line in due for id in (line.record_id, line.quoted_id) if id})
+            kept = [{**shared, **line._asdict()} for line in due if is_intact(line, states)]
+            self._sql.many(_SAVE_LINE, kept)
+        user = {"owner": owner_of(scope), "tenant_id": scope.tenant_id, "user_id": scope.user_id}
         rows = [
-            {**shared, **user, "key": key, "body": orjson.dumps(by_key[key]).decode()}
+            {**shared, **user, "key": key, "body": orjson.dumps(by_key[key]._asdict()).decode()}
             for key in sorted(by_key)
         ]
         self._sql.many(_SAVE_INJECTION, rows)
 
     def forget(self, project: str, owner: str) -> None:
-        for table in (injections, injected_lines):
-            self._sql.run(delete(table).where(table.c.project == project, table.c.owner == owner))
+        """Delete an owner's requests. Their lines go with their records."""
+        self._sql.run(delete(injections).where(injections.c.project == project, injections.c.owner == owner))
 
     def prune(self, project: str, before: float) -> None:
-        for table in (injections, injected_lines):
-            self._sql.run(delete(table).where(table.c.project == project, table.c.at < before))
+        requests = injections.c.project == project
+        self._sql.run(delete(injections).where(requests, injections.c.at < before))
+        if self._sql.run(select(injections.c.key).where(requests).limit(1)).first():
+            before -= _RENEW_SECONDS  # A request that is kept may be this much newer than its lines.
+        lines = injected_lines.c
+        self._sql.run(delete(injected_lines).where(lines.project == project, lines.at < before))

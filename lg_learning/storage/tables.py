@@ -228,13 +228,12 @@ injections = Table(
     sqlite_with_rowid=False,
 )
 
-# Records as they were sent to an owner's conversations, so that they can be sent again byte for byte.
+# Records as they were sent to conversations, so that they can be sent again byte for byte.
 injected_lines = Table(
     "lg_injected_lines",
     metadata,
     Column("id", Text, primary_key=True),
     _required("project"),
-    _required("owner"),
     _required("at", Double),
     _required("record_id", BigInteger),
     Column("quoted_id", BigInteger),
@@ -242,8 +241,8 @@ injected_lines = Table(
     _required("kind"),
     _required("heading"),
     _required("text"),
-    Index("lg_injected_lines_owner", "project", "owner"),
     Index("lg_injected_lines_record", "record_id"),
+    sqlite_with_rowid=False,
 )
 _partial_index(
     "lg_injected_lines_quoted", injected_lines.c.quoted_id.is_not(None), injected_lines.c.quoted_id

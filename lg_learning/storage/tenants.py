@@ -11,7 +11,6 @@ from lg_learning.storage.partitions import PropertyRepository
 from lg_learning.storage.records import RecordRepository
 from lg_learning.storage.tables import (
     evidence,
-    injected_lines,
     injections,
     metadata,
     observations,
@@ -43,7 +42,7 @@ class TenantRepository(Repository):
         moved = self._move_records(source, tenant_id)
         moved["traces"] = self._move_traces(source, tenant_id)
         for table in metadata.sorted_tables:
-            if table in (injections, injected_lines):  # Their keys are digests of the old tenant.
+            if table is injections:  # Its keys are digests of the old tenant.
                 self._sql.run(delete(table).where(_rows(table, source)))
             elif "owner" in table.c and table not in (records, traces):
                 self._move_bookkeeping(table, source, tenant_mark(tenant_id))

@@ -32,7 +32,6 @@ class Transcript:
         self._state: Sequence[Any] = ()
         self._first_fields: Mapping[Any, Any] = {}
         self._question = ""
-        self._history: tuple[Sequence[Any], list[ParsedMessage]] | None = None
         self._old: dict[object, Any] = {}
         self._new: dict[object, Any] = {}
         self._began = clock.seconds()
@@ -88,16 +87,10 @@ class Transcript:
             said += self._answer()
         return [parsed for parsed in said if parsed.text.strip() or parsed.requests]
 
-    def history(self) -> list[ParsedMessage]:
-        """The turns that the model's request holds before the user's last words."""
+    def history(self) -> Sequence[Any]:
+        """The messages that the model's request holds before the user's last words."""
         messages = self._conversation() or self.prompt
-        if self._history is None or self._history[0] is not messages:
-            said = map(read_leniently, messages[: last_block(messages).start])
-            spoken = [
-                parsed for parsed in said if parsed.role in ("user", "assistant") and parsed.text.strip()
-            ]
-            self._history = (messages, spoken)
-        return self._history[1]
+        return messages[: last_block(messages).start]
 
     def question(self) -> str:
         """What recall searches for: the user's last words, new or not."""

@@ -14,6 +14,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
+from lg_learning.injection.history import HistoryCache
 from lg_learning.injection.request import ModelInput
 from lg_learning.retrieval.context import count_tokens
 from lg_learning.storage.database import Database, OutageError
@@ -309,13 +310,13 @@ def test_keys_from_an_earlier_request_never_hide_an_edit():
             ]
         )
 
-    rng, earlier, reused = random.Random(0), [], 0
-    history = [HumanMessage("Hi"), *(message() for _ in range(6))]
+    rng, cache, earlier, reused = random.Random(0), HistoryCache(), [], 0
+    history = [HumanMessage("Hi"), *(message() for _ in range(11))]
     for _ in range(500):
-        history[rng.randrange(1, 7)] = message()
+        history[rng.randrange(1, 12)] = message()
         history[0].content = rng.choice(["Hi", "Hi", "Hi", "Hello"])
-        parsed = ModelInput(history, "thread", earlier).parsed
-        assert parsed == ModelInput(history, "thread").parsed
+        parsed = ModelInput(history, "thread", cache).parsed
+        assert parsed == ModelInput(history, "thread", HistoryCache()).parsed
         reused += sum(new is old for new, old in zip(parsed, earlier, strict=False))
         earlier = parsed
     assert reused > 500
