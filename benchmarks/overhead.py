@@ -1,6 +1,8 @@
 """What recording, commit and recall add to a one-tool agent run, as a ratio to the bare run.
 
     python benchmarks/overhead.py
+    python benchmarks/overhead.py --workloads rows text tools strangers --adapters middleware --modes sync
+    python benchmarks/overhead.py --turns 20 2000
 
 The model is scripted and instant, and the embedder is memoised, so all of the difference is this package's.
 Arms take turns in short blocks. The worker runs throughout, and the bare arm runs with it idle and with no
@@ -15,14 +17,16 @@ import statistics
 import tempfile
 from contextlib import contextmanager, nullcontext
 from functools import cache
+from itertools import product
 from time import perf_counter, process_time
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import tool
 from langchain_core.tracers import context as tracer_context
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
@@ -76,14 +80,35 @@ def find_order(order_id: str) -> str:
     return f"Order {order_id} was shipped on Monday."
 
 
+def returning(result):
+    return find_order.model_copy(update={"func": lambda order_id: result})
+
+
+def other_tools(count):
+    return [find_order.model_copy(update={"name": f"find_item_{number}"}) for number in range(count)]
+
+
+ROWS = [
+    {"id": f"KX-{number}", "item": THINGS[number % 12], "price": number * 1.5, "note": f"Door {number}."}
+    for number in range(250)
+]
+WORKLOADS = {
+    "plain": [find_order],
+    "rows": [returning(ROWS)],
+    "text": [returning(" ".join(f"Parcel {number} left the depot on Monday." for number in range(800)))],
+    "tools": [find_order, *other_tools(49)],
+    "strangers": [find_order],  # Each run is a new user's first.
+}
+
+
 def answer(request):
     if request.last.type == "tool":
         return AIMessage("Your order was shipped on Monday.")
     return tool_call("find_order", order_id="KX-410")
 
 
-def hand_written(inject):
-    model = ScriptedModel(answer).bind_tools([find_order])
+def hand_written(inject, tools=(find_order,)):
+    model = ScriptedModel(answer).bind_tools(tools)
 
     class Call:
         """The node, sync and async."""
@@ -95,15 +120,15 @@ def hand_written(inject):
             return {"messages": [await model.ainvoke(inject([("system", PROMPT), *state["messages"]]))]}
 
     def graph(node):
-        builder = StateGraph(MessagesState).add_node("model", node).add_node("tools", ToolNode([find_order]))
+        builder = StateGraph(MessagesState).add_node("model", node).add_node("tools", ToolNode(tools))
         builder.add_edge(START, "model").add_edge("tools", "model")
         return builder.add_conditional_edges("model", tools_condition).compile()
 
     return {"sync": graph(Call().plain), "async": graph(Call().awaited)}
 
 
-def prebuilt(middleware):
-    agent = create_agent(ScriptedModel(answer), [find_order], system_prompt=PROMPT, middleware=middleware)
+def prebuilt(middleware, tools=(find_order,), **options):
+    agent = create_agent(ScriptedModel(answer), tools, system_prompt=PROMPT, middleware=middleware, **options)
     return {"sync": agent, "async": agent}
 
 
@@ -157,19 +182,21 @@ def time_block(runnable, mode, calls, loop):
     return times
 
 
-def measure(machine, adapter, mode, options, rng, loop):
+def measure(machine, workload, adapter, mode, options, rng, loop):
+    tools = WORKLOADS[workload]
     if adapter in ("middleware", "idle"):
         middleware = IdleMiddleware(machine.tools()) if adapter == "idle" else machine.middleware()
-        bare, attached = prebuilt([])[mode], prebuilt([middleware])[mode]
+        bare, attached = prebuilt([], tools)[mode], prebuilt([middleware], tools)[mode]
     else:
-        bare, attached = hand_written(list)[mode], hand_written(machine.inject)[mode]
+        bare, attached = hand_written(list, tools)[mode], hand_written(machine.inject, tools)[mode]
     if adapter == "wrap":
         attached = machine.wrap(attached)
 
     def calls(attach):
         made = []
         for _ in range(BLOCK):
-            ids = {"user_id": rng.randrange(options.users), "thread_id": rng.getrandbits(48)}
+            user = rng.getrandbits(48) if workload == "strangers" else rng.randrange(options.users)
+            ids = {"user_id": user, "thread_id": rng.getrandbits(48)}
             config = {"configurable": ids}
             if attach and adapter == "callback":
                 config["callbacks"] = [machine.callback(**ids)]
@@ -178,7 +205,7 @@ def measure(machine, adapter, mode, options, rng, loop):
             made.append(({"messages": [{"role": "user", "content": question(rng)}]}, config))
         return made
 
-    bare_times, times, cpu = [], [], []
+    bare_times, times, cpu, drained = [], [], [], []
     for block in range(-2, options.runs // BLOCK):  # Two blocks to warm up.
         start = process_time()
         with without_observer():
@@ -190,12 +217,64 @@ def measure(machine, adapter, mode, options, rng, loop):
         machine.flush()
         if block >= 0:
             cpu.append(cpu_ratio)
+            drained.append((process_time() - middle) / (middle - start))
             bare_times += plain
             times += recorded
     if adapter != "idle":
         newest = machine.traces.list(limit=1)[0]
         assert newest.lessons_shown and len(newest.tool_calls) == 1 and len(newest.messages) == 2, newest
-    return bare_times, times, statistics.median(cpu)
+    return bare_times, times, statistics.median(cpu), statistics.median(drained)
+
+
+def measure_thread(machine, turns, checkpointed, runs, rng):
+    """The median CPU seconds of a bare and an attached run, in a thread that already has this many turns."""
+    history = [
+        message
+        for turn in range(turns)
+        for message in (HumanMessage(f"{question(rng)} It is request {turn}."), AIMessage(f"{turn} is done."))
+    ]
+    config = {"configurable": {"user_id": 0, "thread_id": "long"}}
+    machine.remember(history, **config["configurable"])
+
+    def conversation(middleware):
+        agent = prebuilt(middleware, checkpointer=InMemorySaver() if checkpointed else None)["sync"]
+        messages, asked = history, (yield)
+        if checkpointed:
+            agent.update_state(config, {"messages": history})
+        while True:
+            given = {"messages": [*([] if checkpointed else messages), HumanMessage(asked)]}
+            start = process_time()
+            messages = agent.invoke(given, config)["messages"]
+            asked = yield process_time() - start
+
+    bare, attached, times = conversation([]), conversation([machine.middleware()]), []
+    next(bare), next(attached)
+    for _ in range(2 + runs):
+        machine.flush()
+        asked = question(rng)
+        with without_observer():
+            before = bare.send(asked)
+        times.append((before, attached.send(asked)))
+    return [statistics.median(arm) for arm in zip(*times[2:], strict=True)]
+
+
+@contextmanager
+def filled_machine(users, rng):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LearningMachine(storage=folder, embeddings=MemoisedEmbeddings(384), strict=True) as machine,
+    ):
+        fill(machine, users, rng)
+        yield machine
+
+
+def print_row(*cells):
+    print("|", *(f"{cell:.2f} |" if isinstance(cell, float) else f"{cell} |" for cell in cells), flush=True)
+
+
+def print_heading(*names):
+    print_row(*names)
+    print("|---" * len(names) + "|")
 
 
 def main():
@@ -204,21 +283,26 @@ def main():
     parser.add_argument("--users", type=int, default=20)
     parser.add_argument("--adapters", nargs="+", default=["middleware", "wrap", "callback", "idle"])
     parser.add_argument("--modes", nargs="+", default=["sync", "async"])
+    parser.add_argument("--workloads", nargs="+", default=["plain"], choices=WORKLOADS)
+    parser.add_argument("--turns", type=int, nargs="+", help="measure one thread at these lengths instead")
+    parser.add_argument("--thread-runs", type=int, default=11, help="runs of each arm at each length")
     options = parser.parse_args()
     rng, loop = random.Random(0), asyncio.new_event_loop()
-    print("| Adapter | Mode | Bare, ms | Attached, ms | Ratio of medians | Ratio of means | Ratio of CPU |")
-    print("|---|---|---|---|---|---|---|")
-    for adapter in options.adapters:
-        for mode in options.modes:
-            with (
-                tempfile.TemporaryDirectory() as folder,
-                LearningMachine(storage=folder, embeddings=MemoisedEmbeddings(384), strict=True) as machine,
-            ):
-                fill(machine, options.users, rng)
-                bare, attached, cpu = measure(machine, adapter, mode, options, rng, loop)
-            before, after = statistics.median(bare), statistics.median(attached)
-            figures = (before * 1e3, after * 1e3, after / before, sum(attached) / sum(bare), cpu)
-            print(f"| {adapter} | {mode} |", *(f"{figure:.2f} |" for figure in figures), flush=True)
+    if options.turns:
+        print_heading("History", "Turn", "Bare, ms", "Attached, ms", "Added, ms", "Ratio")
+        for checkpointed, turns in product((True, False), options.turns):
+            with filled_machine(1, rng) as machine:
+                before, after = measure_thread(machine, turns, checkpointed, options.thread_runs, rng)
+            figures = before * 1e3, after * 1e3, (after - before) * 1e3, after / before
+            print_row("checkpointer" if checkpointed else "passed in", turns, *figures)
+        return
+    ratios = "Ratio of medians", "Ratio of CPU", "With all learning"
+    print_heading("Workload", "Adapter", "Mode", "Bare, ms", "Attached, ms", *ratios)
+    for case in product(options.workloads, options.adapters, options.modes):
+        with filled_machine(options.users, rng) as machine:
+            bare, attached, *cpu = measure(machine, *case, options, rng, loop)
+        before, after = statistics.median(bare), statistics.median(attached)
+        print_row(*case, before * 1e3, after * 1e3, after / before, *cpu)
 
 
 if __name__ == "__main__":

@@ -9,13 +9,9 @@ from threading import Event
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from lg_learning.api import arguments
-from lg_learning.api.arguments import OMITTED, Tenant, User, async_twin, given
-from lg_learning.api.evaluate import Evaluation
-from lg_learning.api.health import Diagnosis, HealthChecker, MachineStatus
+from lg_learning.api.arguments import MAX_LESSONS, OMITTED, Tenant, User, async_twin, given
 from lg_learning.api.lessons import Lessons
-from lg_learning.api.mining import Miner
 from lg_learning.api.records import Catalog
-from lg_learning.api.report import MAX_LESSONS, Report, build_report
 from lg_learning.api.status import (
     AgentSummary,
     UserSummary,
@@ -30,18 +26,9 @@ from lg_learning.display.notebook import HtmlRepr, Listing, release_earlier
 from lg_learning.errors import InvalidInputError, NotFoundError
 from lg_learning.extraction.extractor import Extractor
 from lg_learning.injection.injector import Injector
-from lg_learning.integrations.cases import CaseRunner, RunOptions, Scorer
 from lg_learning.integrations.manager import RunManager
 from lg_learning.integrations.run_config import RunConfig
 from lg_learning.integrations.task import Task
-from lg_learning.io.archive import Exported, Exporter, Target
-from lg_learning.io.checkpoints import UserOf
-from lg_learning.io.erasure import Age, Eraser, Erasure, Pruned
-from lg_learning.io.files import Source
-from lg_learning.io.importing import Importer
-from lg_learning.io.model import Imported, ImportFormat
-from lg_learning.io.moving import UserMover
-from lg_learning.io.restore import Restorer
 from lg_learning.lessons.evaluation import checked
 from lg_learning.lessons.service import LessonService
 from lg_learning.redaction.masker import Masker
@@ -55,7 +42,6 @@ from lg_learning.storage.database import Database
 from lg_learning.storage.queue import Backlog
 from lg_learning.storage.reports import ReportFilter
 from lg_learning.stores import definitions
-from lg_learning.stores.contributions import Contributions
 from lg_learning.stores.definitions import (
     ENTITY_MEMORY,
     SESSION_CONTEXT,
@@ -86,7 +72,6 @@ from lg_learning.types import (
     normal_id,
 )
 from lg_learning.worker.loop import CLOSE_SECONDS, Worker
-from lg_learning.worker.mining import MiningSummary
 from lg_learning.worker.queue import LiveQueue
 from lg_learning.worker.recorder import TraceRecorder
 
@@ -97,10 +82,24 @@ if TYPE_CHECKING:
     from langchain_core.retrievers import BaseRetriever
     from langchain_core.tools import BaseTool
 
+    from lg_learning.api.evaluate import Evaluation
+    from lg_learning.api.health import Diagnosis, HealthChecker, MachineStatus
+    from lg_learning.api.mining import Miner
+    from lg_learning.api.report import Report
     from lg_learning.integrations.callbacks import LearningCallback
+    from lg_learning.integrations.cases import Scorer
     from lg_learning.integrations.graph import ExtractNode, RecallNode
     from lg_learning.integrations.inject import Inject
     from lg_learning.integrations.middleware import LearningMiddleware
+    from lg_learning.io.archive import Exported, Exporter, Target
+    from lg_learning.io.checkpoints import UserOf
+    from lg_learning.io.erasure import Age, Eraser, Erasure, Pruned
+    from lg_learning.io.files import Source
+    from lg_learning.io.importing import Importer
+    from lg_learning.io.model import Imported, ImportFormat
+    from lg_learning.io.moving import UserMover
+    from lg_learning.stores.contributions import Contributions
+    from lg_learning.worker.mining import MiningSummary
 
 R = TypeVar("R")
 _THREADS_FOR_ASYNC_CALLS = 8
@@ -341,16 +340,9 @@ class LearningMachine(HtmlRepr):
         self.records = Catalog(settings, db, writer, lesson_service.reviewer, open_collection, handle)
         self.traces = Traces(settings, db, threads, handle)
         self._rewarder = Rewarder(settings, db, lesson_service, worker)
-        self._health = HealthChecker(settings.project, db, worker, recall_service, reporter)
-        self._miner = Miner(settings, db, writer, lesson_service, extractor, reporter, masker, open_lessons)
-        contributions = Contributions(declared)
-        self._exporter = Exporter(settings, db, contributions)
-        self._eraser = Eraser(settings, db, contributions, lesson_service_of, recall_service, injector)
-        restorer = Restorer(settings, db, declared, lesson_service, self._eraser)
-        self._importer = Importer(
-            settings, masker, recorder, self._eraser, restorer, self._rewarder.apply_logged
-        )
-        self._mover = UserMover(settings, db, declared, contributions, lesson_service, injector)
+        self._injector = injector
+        self._open_lessons = open_lessons
+        self._lesson_service_of = lesson_service_of
         release_earlier(self)
 
     # Ways to attach. Each imports LangChain when it is first used, so plain Python does not load it.
@@ -791,7 +783,7 @@ class LearningMachine(HtmlRepr):
         attribute_all: bool = False,
         concurrency: int = 4,
         progress: Callable[[int, int], None] | None = None,
-    ) -> MiningSummary:
+    ) -> "MiningSummary":
         """Learn from stored traces, newest first.
 
         Each trace is committed as it finishes, and a later run skips it. With no model, only tool lessons
@@ -853,7 +845,7 @@ class LearningMachine(HtmlRepr):
 
     def import_file(
         self,
-        source: Source,
+        source: "Source",
         *,
         user_id: Id | None = None,
         tenant_id: Id | None = None,
@@ -865,8 +857,8 @@ class LearningMachine(HtmlRepr):
         learn: bool = False,
         include_erased: bool = False,
         progress: Callable[[int, int], None] | None = None,
-        formats: Sequence[ImportFormat] = (),
-    ) -> Imported:
+        formats: "Sequence[ImportFormat]" = (),
+    ) -> "Imported":
         """Import chat logs or a tracer's export, or restore an export. What is stored already is skipped.
 
         Args:
@@ -915,13 +907,13 @@ class LearningMachine(HtmlRepr):
         source: Any,
         *,
         thread_ids: Iterable[Id] | None = None,
-        user_of: UserOf | None = None,
+        user_of: "UserOf | None" = None,
         tenant_id: Id | None = None,
         agent: str | None = None,
         key: str = "messages",
         learn: bool = False,
         include_erased: bool = False,
-    ) -> Imported:
+    ) -> "Imported":
         """Import the conversations that a LangGraph checkpointer holds. What is stored already is skipped.
 
         Args:
@@ -959,13 +951,13 @@ class LearningMachine(HtmlRepr):
 
     def export(
         self,
-        target: Target,
+        target: "Target",
         *,
         user_id: User = OMITTED,
         tenant_id: Tenant = OMITTED,
         all_projects: bool = False,
         progress: Callable[[int], None] | None = None,
-    ) -> Exported:
+    ) -> "Exported":
         """Write the project, or one user's or tenant's data, to a file that `import_file` restores.
 
         Args:
@@ -991,7 +983,7 @@ class LearningMachine(HtmlRepr):
         whose = None if whole else self._user_or_tenant("export", user_id, tenant_id)
         return self._exporter.export(target, whose, all_projects=all_projects, progress=progress)
 
-    def forget(self, user_id: User = OMITTED, *, tenant_id: Tenant = OMITTED) -> Erasure:
+    def forget(self, user_id: User = OMITTED, *, tenant_id: Tenant = OMITTED) -> "Erasure":
         """Erase a user or a tenant from every store, with their history, traces, queued work and lessons.
 
         Args:
@@ -1050,13 +1042,13 @@ class LearningMachine(HtmlRepr):
 
     def prune(
         self,
-        older_than: Age,
+        older_than: "Age",
         *,
         turns: bool = False,
         unlearned: bool = False,
         dry_run: bool = False,
         progress: Callable[[int, int], None] | None = None,
-    ) -> Pruned:
+    ) -> "Pruned":
         """Delete old traces. What was learned from them stays.
 
         Args:
@@ -1085,7 +1077,7 @@ class LearningMachine(HtmlRepr):
 
     def report(
         self, *, agent: str | None = None, tenant_id: Tenant = OMITTED, max_lessons: int | None = MAX_LESSONS
-    ) -> Report:
+    ) -> "Report":
         """Report what the project has learned, what that cost and what it changed.
 
         Args:
@@ -1100,6 +1092,8 @@ class LearningMachine(HtmlRepr):
             >>> machine.report().runs
             1
         """
+        from lg_learning.api.report import build_report
+
         limit = arguments.count(max_lessons, "max_lessons")
         with self._db.read() as session:
             return build_report(session, self._report_filter(agent, tenant_id), limit)
@@ -1113,13 +1107,13 @@ class LearningMachine(HtmlRepr):
         agent: Any,
         cases: Iterable[Any],
         *,
-        score: Scorer | None = None,
+        score: "Scorer | None" = None,
         user_id: Id | None = None,
         tenant_id: Id | None = None,
         repeats: int = 1,
         max_concurrency: int = 1,
         progress: bool = True,
-    ) -> Evaluation:
+    ) -> "Evaluation":
         """Run an agent over cases, with and without what was learned, and compare the two.
 
         Each run has a new thread, and the machine stores nothing of it. The agent's own tools really run.
@@ -1149,6 +1143,8 @@ class LearningMachine(HtmlRepr):
             assert not result.worse, result
             ```
         """
+        from lg_learning.integrations.cases import CaseRunner, RunOptions
+
         ids = RunConfig.of(user_id=user_id, tenant_id=tenant_id)
         options = RunOptions(repeats, max_concurrency, progress)
         return CaseRunner(self._runs, self._lesson_service, agent, cases, score, ids, options).run()
@@ -1158,13 +1154,13 @@ class LearningMachine(HtmlRepr):
         agent: Any,
         cases: Iterable[Any],
         *,
-        score: Scorer | None = None,
+        score: "Scorer | None" = None,
         user_id: Id | None = None,
         tenant_id: Id | None = None,
         repeats: int = 1,
         max_concurrency: int = 1,
         progress: bool = True,
-    ) -> Evaluation:
+    ) -> "Evaluation":
         """Run an agent over cases, with and without what was learned, and compare the two.
 
         This is `evaluate` on the caller's event loop, with the agent's `ainvoke`.
@@ -1192,6 +1188,8 @@ class LearningMachine(HtmlRepr):
             result = await machine.aevaluate(agent, cases, score=is_right, max_concurrency=8)
             ```
         """
+        from lg_learning.integrations.cases import CaseRunner, RunOptions
+
         ids = RunConfig.of(user_id=user_id, tenant_id=tenant_id)
         options = RunOptions(repeats, max_concurrency, progress)
         return await CaseRunner(self._runs, self._lesson_service, agent, cases, score, ids, options).arun()
@@ -1321,7 +1319,7 @@ class LearningMachine(HtmlRepr):
             "stores": stores or "none",
         }
 
-    def status(self) -> MachineStatus:
+    def status(self) -> "MachineStatus":
         """Get the state of the storage, the queue and the index.
 
         Returns:
@@ -1333,7 +1331,7 @@ class LearningMachine(HtmlRepr):
         """
         return self._health.status()
 
-    def diagnose(self) -> Diagnosis:
+    def diagnose(self) -> "Diagnosis":
         """Check the storage, the embedder, the index and the queue.
 
         Returns:
@@ -1437,6 +1435,58 @@ class LearningMachine(HtmlRepr):
         return Listing(
             self._recall_service.search(text, scope, stores=stores, limit=arguments.count(limit) or 0)
         )
+
+    # What only an operator's calls need is imported on first use, so that an app starts sooner.
+
+    @cached_property
+    def _health(self) -> "HealthChecker":
+        from lg_learning.api.health import HealthChecker
+
+        return HealthChecker(
+            self.settings.project, self._db, self._worker, self._recall_service, self._reporter
+        )
+
+    @cached_property
+    def _miner(self) -> "Miner":
+        from lg_learning.api.mining import Miner
+
+        learning = self._writer, self._lesson_service, self._extractor
+        return Miner(self.settings, self._db, *learning, self._reporter, self._masker, self._open_lessons)
+
+    @cached_property
+    def _contributions(self) -> "Contributions":
+        from lg_learning.stores.contributions import Contributions
+
+        return Contributions(self._writer.stores)
+
+    @cached_property
+    def _exporter(self) -> "Exporter":
+        from lg_learning.io.archive import Exporter
+
+        return Exporter(self.settings, self._db, self._contributions)
+
+    @cached_property
+    def _eraser(self) -> "Eraser":
+        from lg_learning.io.erasure import Eraser
+
+        holders = self._lesson_service_of, self._recall_service, self._injector
+        return Eraser(self.settings, self._db, self._contributions, *holders)
+
+    @cached_property
+    def _importer(self) -> "Importer":
+        from lg_learning.io.importing import Importer
+        from lg_learning.io.restore import Restorer
+
+        settings, eraser = self.settings, self._eraser
+        restorer = Restorer(settings, self._db, self._writer.stores, self._lesson_service, eraser)
+        return Importer(settings, self._masker, self._recorder, eraser, restorer, self._rewarder.apply_logged)
+
+    @cached_property
+    def _mover(self) -> "UserMover":
+        from lg_learning.io.moving import UserMover
+
+        holders = self._contributions, self._lesson_service, self._injector
+        return UserMover(self.settings, self._db, self._writer.stores, *holders)
 
 
 def _model_name(model: "BaseChatModel | str | None") -> str:

@@ -10,6 +10,8 @@ from lg_learning.runtime.concurrency import ThreadPool
 from lg_learning.types import Id, Record, normal_id
 
 MAX_QUERY_CHARS = 1_000_000
+MAX_LESSONS = 500
+"""How many lessons a report lists by default."""
 RecordId = int | str | Record
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from lg_learning.api import arguments
 from lg_learning.api.arguments import OMITTED, RecordId, Tenant, User, async_twin
-from lg_learning.api.report import lesson_reports
 from lg_learning.api.stores import Collection, changeable
 from lg_learning.config import Settings
 from lg_learning.display.notebook import Listing
@@ -458,6 +457,8 @@ class Lessons(Collection):
         return ALL_TENANTS if tenant_id is OMITTED else self._scope(None, tenant_id, None).tenant_id
 
     def _weigh(self, session: Session, lessons: Sequence[Record]) -> Listing[LessonReport]:
+        from lg_learning.api.report import lesson_reports  # Not at start-up, since no run needs it.
+
         reports = Listing(lesson_reports(session, self._settings.project, lessons))
         for lesson, figures in zip(lessons, reports, strict=True):
             lesson.evidence = figures

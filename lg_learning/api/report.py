@@ -8,6 +8,7 @@ from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
+from lg_learning.api.arguments import MAX_LESSONS
 from lg_learning.display.formatting import report_text
 from lg_learning.display.notebook import HtmlRepr, Listing
 from lg_learning.lessons import evaluation
@@ -22,7 +23,6 @@ from lg_learning.types import LESSONS, Difference, LessonReport, Record, confide
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_LESSONS = 500
 _MAX_DAYS = 90
 _MAX_PERIODS = 30
 _MAX_CURVES = 12

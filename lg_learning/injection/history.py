@@ -15,6 +15,13 @@ _MAX_BYTES = 64 * 2**20
 _BYTES_PER_MESSAGE = 400
 
 
+class History(NamedTuple):
+    """A conversation's messages, and their `request.fingerprints`."""
+
+    messages: Sequence[Any]
+    fingerprints: Sequence[int]
+
+
 class _Scan(NamedTuple):
     fingerprints: Sequence[int]
     results: list[Any]
@@ -32,19 +39,13 @@ class HistoryCache:
         self._scans: LRUCache[Hashable, _Scan] = LRUCache(_MAX_BYTES, getsizeof=lambda scan: scan.size)
         self._lock = Lock()
 
-    def scan(
-        self,
-        key: Hashable,
-        messages: Sequence[Any],
-        fingerprints: Sequence[int],
-        step: Callable[[T, Any], T],
-        start: T,
-    ) -> list[T]:
+    def scan(self, key: Hashable, history: History, step: Callable[[T, Any], T], start: T) -> list[T]:
         """`step(previous result, message)` for each message. The list is shared: do not change it.
 
         Results are reused up to the first message whose fingerprint differs from the last scan's.
         `key` must stand for `step` and `start`. With no fingerprints, nothing is reused or kept.
         """
+        messages, fingerprints = history
         results: list[T] = []
         if fingerprints:
             with self._lock:

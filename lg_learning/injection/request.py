@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from lg_learning.injection.history import FEWEST_CACHED, HistoryCache
+from lg_learning.injection.history import FEWEST_CACHED, History, HistoryCache
 from lg_learning.tracing.messages import Role, read_leniently, role_of, text_of, without_recalled
 
 NewSystemMessage = Callable[[str], Any]
@@ -53,8 +53,8 @@ class ModelInput:
         self.system, self.messages = list(messages[:leading]), list(messages[leading:])
         self.prompt = digest(*[_own_text(message, _content(message)) for message in self.system])
         self._empty = empty = MessageKeys("system", conversation)
-        marks = fingerprints(self.messages)
-        self.parsed = cache.scan(conversation, self.messages, marks, _message_keys, empty)
+        history = History(self.messages, fingerprints(self.messages))
+        self.parsed = cache.scan(conversation, history, _message_keys, empty)
         last = self.up_to(len(self.messages))
         self.key = last.key
         """The key of the whole request."""

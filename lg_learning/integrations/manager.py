@@ -10,8 +10,8 @@ from typing import Any
 from lg_learning.config import Settings
 from lg_learning.errors import InvalidInputError
 from lg_learning.injection.failure_help import Failures, help_for, newest_failures
+from lg_learning.injection.history import History
 from lg_learning.injection.injector import Conversation, Injector
-from lg_learning.injection.request import fingerprints
 from lg_learning.integrations.langgraph_internals import Config, ambient_config
 from lg_learning.integrations.run import Run
 from lg_learning.integrations.run_config import RunConfig
@@ -33,7 +33,6 @@ from lg_learning.tracing.builder import (
 )
 from lg_learning.tracing.messages import ParsedMessage, next_id, read_leniently, text_of, without_recalled
 from lg_learning.tracing.tool_calls import ToolEvent
-from lg_learning.tracing.transcript import Transcript
 from lg_learning.types import AgentDefinition, Context, Query, Record, Scope, ToolCall, Trace
 from lg_learning.worker.recorder import TraceRecorder
 
@@ -187,28 +186,24 @@ class RunManager:
 
     # Recalling
 
-    def recall(
-        self, scope: Scope, query: str, transcript: Transcript, tools: frozenset[str] | None
-    ) -> Context:
+    def recall(self, scope: Scope, query: str, history: History, tools: frozenset[str] | None) -> Context:
         """What a run is told for the user's message. It is empty after an error of ours."""
         with self.reporter.guard("recall_failed"):
-            return self.context(scope, query, transcript, tools)
+            return self.context(scope, query, history, tools)
         return Context()
 
-    def context(
-        self, scope: Scope, query: str, transcript: Transcript, tools: frozenset[str] | None
-    ) -> Context:
+    def context(self, scope: Scope, query: str, history: History, tools: frozenset[str] | None) -> Context:
         """As `recall`, but an error is raised."""
         # Masked, since they are compared with stored turns, and the last ones may be embedded.
-        history, key = transcript.history(), (scope.tenant_key, scope.user_id, scope.thread_id)
-        earlier = [*filter(None, self._histories.scan(key, history, fingerprints(history), self._masked, ""))]
+        key = scope.tenant_key, scope.user_id, scope.thread_id
+        earlier = [*filter(None, self._histories.scan(key, history, self._masked, ""))]
         self._recorder.settle(scope)
         text = self.masker.clip(without_recalled(query))
         return self._recall_service.recall(Query(text, scope, earlier, tools, explained=False))
 
-    def id_after(self, first_id: str, history: Sequence[Any]) -> str:
+    def id_after(self, first_id: str, history: History) -> str:
         """The id of the last turn in a thread's history, each being derived from the one before."""
-        ids = self._histories.scan((first_id,), history, fingerprints(history), _next_id, first_id)
+        ids = self._histories.scan((first_id,), history, _next_id, first_id)
         return ids[-1] if ids else first_id
 
     def _masked(self, _: str, message: Any) -> str:

@@ -11,9 +11,10 @@ from lg_learning.config import FailureRule
 from lg_learning.errors import InvalidInputError
 from lg_learning.injection.exposure import Exposure
 from lg_learning.injection.failure_help import Failures, may_have_failed, with_help
+from lg_learning.injection.history import History
 from lg_learning.injection.injector import Call, Conversation, Injected
 from lg_learning.injection.recalled import recalled_items
-from lg_learning.injection.request import NewSystemMessage
+from lg_learning.injection.request import NewSystemMessage, fingerprints
 from lg_learning.integrations.langgraph_internals import Config, has_checkpointer
 from lg_learning.integrations.run_config import OWNER_IDS, RunConfig
 from lg_learning.integrations.spans import Span, registry
@@ -34,6 +35,7 @@ from lg_learning.tracing.messages import (
     without_recalled,
 )
 from lg_learning.tracing.tool_calls import ModelEvent, RunEvent, messages_of_update
+from lg_learning.tracing.transcript import last_block
 from lg_learning.types import LESSONS, Context, Message, RecalledItem, Scope, Trace, new_trace
 
 if TYPE_CHECKING:
@@ -100,6 +102,7 @@ class Run:
 
         # By `_recall_key`.
         self._recalls: dict[tuple[str | None, ...], _CachedRecall] = {}
+        self._history: tuple[Sequence[Any], History] | None = None
         self._last_help: tuple[Failures | None, Context] = (None, Context())
         self._conversation: Conversation | None = None
         self._events_forwarded = 0
@@ -175,9 +178,17 @@ class Run:
             if tools is not None and (last := self._recalls.get(key)):
                 tools |= last.tools or frozenset()
             scope, query = self.scope, self.span.transcript.question()
-            context = self.manager.recall(scope, query, self.span.transcript, tools)
+            context = self.manager.recall(scope, query, self.history(), tools)
             self._recalls[key] = _CachedRecall(scope, query, tools, context)
             return context
+
+    def history(self) -> History:
+        """The messages that the model's request holds before the user's last words."""
+        messages = self.span.transcript.messages()
+        if self._history is None or self._history[0] is not messages:
+            earlier = messages[: last_block(messages).start]
+            self._history = messages, History(earlier, fingerprints(earlier))
+        return self._history[1]
 
     async def arecall(self, tools: frozenset[str] | None = None) -> Context:
         return self._cached_context(tools) or await self.manager.threads.run(self.recall, tools)
@@ -387,7 +398,7 @@ class Run:
         repeatable = scope.thread_id is not None and self.span.kind != "task"
         last_id = derived_id(scope.project, scope.user_id, scope.thread_id, None if repeatable else self.id)
         if repeatable and said and not (said[0].role == "user" and said[0].id):
-            last_id = self.manager.id_after(last_id, transcript.history())
+            last_id = self.manager.id_after(last_id, self.history())
         return builder.new_messages(said, last_id)
 
     def _is_delegated(self) -> bool:

@@ -4,14 +4,14 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any
 
 import orjson
 
 from lg_learning.config import MaskHook
 from lg_learning.errors import ConfigurationError
-from lg_learning.redaction.secrets import MASK, is_secret, label_kind, mask_secrets
+from lg_learning.redaction.secrets import MASK, is_secret, label_kind, labelled_secrets, mask_secrets
 from lg_learning.text.values import snapshot
 from lg_learning.types import MAX_ID_BYTES
 
@@ -99,6 +99,7 @@ class Masker:
     def knowing(self, values: Iterable[Any]) -> "Masker":
         """A masker that also hides the labelled secrets of these JSON values wherever they are echoed."""
         found: set[str] = set()
+        texts: set[str] = set()
 
         def walk(item: Any, secret: bool, columns: _Names = None) -> None:
             if isinstance(item, dict | list):
@@ -107,10 +108,11 @@ class Masker:
             elif isinstance(item, str) and secret:
                 found.add(item)
             elif isinstance(item, str) and len(item) <= MESSAGE_CHARS:
-                mask_secrets(item, found=found.add)
+                texts.add(item)
 
         for value in values:
             walk(value, False)
+        found |= labelled_secrets(texts)
         echoes = sorted(
             each for each in found if len(each) in _ECHO_SIZES and each.lower() not in _PLACEHOLDERS
         )
@@ -128,6 +130,19 @@ class Masker:
 
 def _named(value: dict[str, Any] | list[Any], columns: _Names) -> Iterator[tuple[str | None, Any, _Names]]:
     """Each child with its name, if it has one, and the column names for its own rows or cells."""
+    # A result may have hundreds of plain rows, with no table in them and no value that another field names.
+    if (
+        isinstance(value, dict)
+        and list not in map(type, value.values())
+        and "value" not in "".join(value).lower()
+    ):
+        return zip(value, value.values(), repeat(None))
+    return _named_by_context(value, columns)
+
+
+def _named_by_context(
+    value: dict[str, Any] | list[Any], columns: _Names
+) -> Iterator[tuple[str | None, Any, _Names]]:
     if isinstance(value, dict):
         field = next(
             (each for key, each in value.items() if key.endswith(_NAME_KEYS) and _is_label(each)), None

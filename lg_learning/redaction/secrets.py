@@ -1,7 +1,7 @@
 """Finds secrets by the words of their label, by the sentence around them, or by their own form."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from string import ascii_letters, digits
 
@@ -182,27 +182,42 @@ _VALUE_FIRST = re.compile(
 )
 
 
-def mask_secrets(text: str, key: str | None = None, found: Callable[[str], None] | None = None) -> str:
-    """Replace each secret in a text that is stored under `key`. `found` is given each labelled one."""
-    lowered = text.replace("İ", "I").lower()  # The one letter whose lower case is longer.
-    spans = [*_unlabelled(text, key)] if len(text) > 12 else []
-    if cues := {*filter(lowered.__contains__, _CUES)}:
-        # Keyed by their end, so that "user/password: ann/x1" keeps the user: the later, narrower span wins.
-        starts = {end: start for start, end in _labelled(text, lowered)}
-        for words, pattern in _PATTERNS:
-            if not cues.isdisjoint(words):
-                starts |= {match.end(1): match.start(1) for match in pattern.finditer(text)}
-        for end, start in starts.items():
-            if MASK[:-1] not in text[start:end]:
-                spans.append((start, end))
-                if found:
-                    found(text[start:end])
+def mask_secrets(text: str, key: str | None = None) -> str:
+    """Replace each secret in a text that is stored under `key`."""
+    spans = _cued(text, _CUES)
+    if len(text) > 12:
+        spans += _unlabelled(text, key)
+    if not spans:
+        return text
     pieces, done = [], 0
     for start, end in sorted(spans):
         if start >= done:
             pieces += [text[done:start], MASK]
         done = max(done, end)
     return "".join([*pieces, text[done:]])
+
+
+def labelled_secrets(texts: Collection[str]) -> set[str]:
+    """The secrets that a label or a pattern marks in any of the texts."""
+    cues = [*filter(_lowered("\n".join(texts)).__contains__, _CUES)]  # One search rules most of them out.
+    return {text[start:end] for text in texts for start, end in _cued(text, cues)} if cues else set()
+
+
+def _lowered(text: str) -> str:
+    return text.replace("İ", "I").lower()  # The one letter whose lower case is longer.
+
+
+def _cued(text: str, possible_cues: Iterable[str]) -> list[tuple[int, int]]:
+    """The spans of the secrets that only a text with one of the cue words can hold."""
+    lowered = _lowered(text)
+    if not (cues := {*filter(lowered.__contains__, possible_cues)}):
+        return []
+    # Keyed by their end, so that "user/password: ann/x1" keeps the user: the later, narrower span wins.
+    starts = {end: start for start, end in _labelled(text, lowered)}
+    for words, pattern in _PATTERNS:
+        if not cues.isdisjoint(words):
+            starts |= {match.end(1): match.start(1) for match in pattern.finditer(text)}
+    return [(start, end) for end, start in starts.items() if MASK[:-1] not in text[start:end]]
 
 
 @lru_cache(maxsize=4096)

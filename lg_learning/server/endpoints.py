@@ -72,7 +72,9 @@ class Endpoints:
         """Get what is recalled for a task's input."""
         run = self._run(request, request.input)
         transcript = run.span.transcript
-        context = self._runs.context(run.scope, transcript.question(), transcript, tool_names(request.tools))
+        context = self._runs.context(
+            run.scope, transcript.question(), run.history(), tool_names(request.tools)
+        )
         receipt = _receipt(
             run, recalled_items(context.lines), context.lessons_shown, context.lessons_withheld
         )

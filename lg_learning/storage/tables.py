@@ -40,7 +40,14 @@ def _columns(kind: Any, *names: str, key: bool = False) -> list[Column[Any]]:
 
 
 def _partial_index(name: str, where: Any, *columns: Any) -> Index:
-    return Index(name, *columns, sqlite_where=where, postgresql_where=where)
+    index = Index(name, *columns, sqlite_where=where)
+
+    # Naming the option imports SQLAlchemy's Postgres dialect, which is slow.
+    @event.listens_for(index, "before_create")
+    def set_condition(_: Index, connection: Connection, **__: Any) -> None:
+        index.dialect_options[connection.dialect.name]["where"] = where
+
+    return index
 
 
 properties = Table("lg_properties", metadata, Column("name", Text, primary_key=True), _required("value"))
@@ -316,8 +323,7 @@ observations = Table(
     Index("lg_sightings_trace", "trace_id"),
 )
 for _name, _present in (("source", "detail"), ("kind", "detail"), ("waiting", "waiting")):
-    _where = observations.c[_present].is_not(None)
-    Index(f"lg_sightings_{_name}", observations.c[_name], sqlite_where=_where, postgresql_where=_where)
+    _partial_index(f"lg_sightings_{_name}", observations.c[_present].is_not(None), observations.c[_name])
 
 # One row for each owner who has voted for a part of a lesson.
 votes = Table(

@@ -35,7 +35,10 @@ class _Copier:
         self._path: list[int] = []
 
     def copy(self, value: Any) -> Any:
-        if value is None or type(value) in (str, bool):
+        kind = type(value)
+        if value is None or kind is str or kind is bool or (kind is int and value in _INT64):
+            return value
+        if kind is float and math.isfinite(value):
             return value
         if id(value) in self._path:
             return "[cut: refers to itself]"
@@ -48,6 +51,8 @@ class _Copier:
             self._path.pop()
 
     def _convert(self, value: Any) -> Any:
+        if type(value) is dict:
+            return self._mapping(value.items(), len(value))
         if isinstance(value, Enum):
             return self.copy(value.value)
         if isinstance(value, str):

@@ -122,7 +122,8 @@ def read(message: Any) -> ParsedMessage:
     if role == "assistant":
         parsed.text = without_thinking(_answer_text(content))
         parsed.requests = _requests(get, content)
-        _add_provider_tools(parsed, content if isinstance(content, list) else [], get("response_metadata"))
+        if (metadata := get("response_metadata")) or isinstance(content, list):
+            _add_provider_tools(parsed, content if isinstance(content, list) else [], metadata)
         return parsed
     parsed.text = content if type(content) is str else text_of(content)
     if role == "user" and (blocks := _blocks(content, "tool_result")):  # Anthropic's form of tool results.

@@ -87,16 +87,15 @@ class Transcript:
             said += self._answer()
         return [parsed for parsed in said if parsed.text.strip() or parsed.requests]
 
-    def history(self) -> Sequence[Any]:
-        """The messages that the model's request holds before the user's last words."""
-        messages = self._conversation() or self.prompt
-        return messages[: last_block(messages).start]
+    def messages(self) -> Sequence[Any]:
+        """The conversation as the run was given it, or else its first request."""
+        return self._conversation() or self.prompt
 
     def question(self) -> str:
         """What recall searches for: the user's last words, new or not."""
         if not self._question or self._question_may_change:
             said = self.said()
-            messages = said[last_block(said)] or self._conversation() or self.prompt
+            messages = said[last_block(said)] or self.messages()
             self._question = _last_words(messages)
         return self._question
 

@@ -17,7 +17,9 @@ from langgraph.types import Command, interrupt
 from lg_learning.injection.history import HistoryCache
 from lg_learning.injection.request import ModelInput
 from lg_learning.retrieval.context import count_tokens
+from lg_learning.runtime import clock
 from lg_learning.storage.database import Database, OutageError
+from lg_learning.storage.injections import InjectionRepository
 from lg_learning.testing import ScriptedModel, tool_call
 from tests.attach.agents import ask, attached, find_order, hand_written, ids, only_trace
 from tests.support.loopback import Reply
@@ -446,6 +448,55 @@ def test_a_threads_recalled_text_is_bounded(make_machine, claude, chat):
         told = [block.text.partition("\n\n")[2] for block in prompt if block.role in ("system", "user")]
         assert sum(map(count_tokens, told)) <= 800 and f"Owns the hive hive{turn}x" in text_of(prompt)
     assert 1 <= sum(not each for each in map(extends, claude.prompts, claude.prompts[1:])) <= 2
+
+
+def test_a_long_thread_is_sent_as_a_new_process_would_send_it(make_machine, monkeypatch):
+    masked, looked_up, read = [], [], InjectionRepository.injections
+    monkeypatch.setattr(
+        InjectionRepository, "injections", lambda self, keys: looked_up.extend(keys) or read(self, keys)
+    )
+    machine = make_machine(recall_tokens=100, strict=True, mask=lambda _, text: masked.append(text) or text)
+    history = [each for n in range(40) for each in (HumanMessage(f"Old {n}"), AIMessage(f"Noted {n}"))]
+
+    def send(process, **options):
+        with process.task(user_id="ann", thread_id="t1", **options):
+            return ScriptedModel("Yes.").invoke(sent := process.inject(history)), sent
+
+    facts = []
+    for turn in range(45):
+        facts.append(machine.memories.add(f"Owns the hive hive{turn}x, which is blue.", user_id="ann"))
+        if turn == 40:
+            history[1].content = "Noted, and edited in place"
+        if turn % 9 == 8:
+            machine.memories.delete(facts[-2].id)
+        history.append(HumanMessage(f"hive{turn}x"))
+        if is_compared := turn % 9 == 8 or turn == 40:
+            _, expected = send(make_machine(recall_tokens=100, strict=True), read_only=True)
+        masked.clear(), looked_up.clear()
+        reply, sent = send(machine)
+        if is_compared:
+            assert [each.content for each in sent[:-1]] == [each.content for each in expected[:-1]]
+        assert f"Owns the hive hive{turn}x" in sent[-1].content
+        assert turn % 9 != 8 or f"Owns the hive hive{turn - 1}x" not in str(sent)
+        if turn not in (0, 40):
+            assert "Old 20" not in masked and len(looked_up) < 70
+        history.append(reply)
+
+
+def test_users_share_a_lessons_line_and_pruning_keeps_it_for_newer_requests(
+    machine, claude, chat, monkeypatch
+):
+    chat(user="bo", thread="t0")
+    start = clock.seconds()
+    monkeypatch.setattr(clock, "seconds", lambda: start + 600)
+    chat()
+    machine.prune(timedelta(minutes=5))
+    machine.forget(user_id="bo")
+    chat()
+
+    assert grows(claude.prompts[1:]) and thoughts(claude.prompts[2]) == 1
+    lines = [line for line in exported(machine).splitlines() if b'"table":"injected_lines"' in line]
+    assert sum(LESSON.encode() in line for line in lines) == 1
 
 
 def test_later_blocks_are_framed_briefly_and_are_not_recorded(machine, claude, chat):

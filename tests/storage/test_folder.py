@@ -53,6 +53,7 @@ from lg_learning import LearningMachine
 assert "extraction: off" in repr(LearningMachine())
 assert threading.active_count() == 1
 assert not {"langchain_core", "langgraph", "chromadb", "onnxruntime"} & set(sys.modules)
+assert not {"sqlalchemy.dialects.postgresql", "lg_learning.io", "lg_learning.api.report"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
