@@ -28,7 +28,7 @@ _UNSETTLED_MESSAGES = 32
 class SettledPast(NamedTuple):
     """What the log says of a conversation's older messages. No row about them is still to come."""
 
-    count: int
+    length: int
     mark: int
     """The `MessageKeys.past` of that many messages."""
     rows: Mapping[str, Injection | None]
@@ -129,18 +129,18 @@ class InjectionLog:
     def load_past(self, request: ModelInput, wanted: Collection[str]) -> None:
         """Look up what the request's earlier requests carried, and the `wanted` keys."""
         conversation, total = request.up_to(0).key, len(request.messages)
-        if total > _UNSETTLED_MESSAGES and not self._settled_in(request).count:
+        if total > _UNSETTLED_MESSAGES and not self._settled_in(request).length:
             self._settled = self._cache.settled(conversation)
             self.injections = {**self._settled_in(request).rows, **self.injections}
         settled = self._settled_in(request)
-        keys = self._keys(request, settled.count, total)
+        keys = self._keys(request, settled.length, total)
         replies = {key: request.up_to(index).key for index, key in keys if request.parsed[index].reply_key}
         known = self.injections
         if request.key not in known and not self._first_sent.isdisjoint(replies.values()):
             # It goes on from a request that nobody had sent, so no other process has stored it.
             known[request.key] = self._cache.injections([request.key]).get(request.key)
         self._load_injections(replies, [*wanted, *[key for _, key in keys if key not in replies]])
-        if (count := total - _UNSETTLED_MESSAGES) > settled.count + _UNSETTLED_MESSAGES:
+        if (count := total - _UNSETTLED_MESSAGES) > settled.length + _UNSETTLED_MESSAGES:
             rows = {key: known[key] for index, key in keys if index < count}
             past = self.past(request, count)
             self._settled = SettledPast(count, request.up_to(count).past, {**settled.rows, **rows}, past)
@@ -150,7 +150,7 @@ class InjectionLog:
         """Within `count` messages: the first injection, and each whose text is still sent."""
         settled = self._settled_in(request)
         past = [*settled.past]
-        for index, key in self._keys(request, settled.count, count):
+        for index, key in self._keys(request, settled.length, count):
             found = self.injections.get(key)
             if found and (not past or found.lines or found.system is not None):
                 if found.restart:

@@ -114,7 +114,8 @@ class InjectionRepository(Repository):
         """Store the rows, but for lines whose record was deleted while the run went on."""
         now = clock.seconds()
         shared = {"project": scope.project, "at": now}
-        written = dict(self._sql.by_key(injected_lines, "id", ("id", "at"), [line.id for line in lines]))
+        ids = [line.id for line in lines]
+        written: dict[str, float] = dict(self._sql.by_key(injected_lines, "id", ("id", "at"), ids))
         # In key order, so that concurrent transactions cannot deadlock.
         if due := sorted([line for line in lines if written.get(line.id, 0) < now - _RENEW_SECONDS]):
             states = self.record_states({id for line in due for id in (line.record_id, line.quoted_id) if id})
