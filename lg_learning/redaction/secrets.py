@@ -375,18 +375,13 @@ def _aligned_columns(text: str) -> _Spans:
         if len(filled) < 2 or not all(each.start() in starts or each.end() in ends for each in filled):
             headings = [*_WORD.finditer(row)] if _ALIGNED_HEADER.fullmatch(row) else []
             continue
-        # Two lines of code or prose can line up too, but they have no padding between their words.
         is_padded = "  " in row.strip() or "  " in headings[0].string.strip()
-        # A word that opens its line labels that line, as in a list of columns and their types.
-        for heading in (each for each in filled if each.start() and label_kind(each[0])):
-            for word in words:
-                is_under = word.start() < heading.end() and heading.start() < word.end()
-                is_cell = is_under and word[0] not in ("None", "NULL", "NaN")
-                if (
-                    is_cell
-                    and is_secret(heading[0], word[0])
-                    and (is_padded or _LETTERS_AND_DIGITS.fullmatch(word[0]))
-                ):
+        for heading in (each for each in filled if label_kind(each[0])):
+            # Unpadded lines may be code, and a word at the margin may open a list of names and their types.
+            is_column = is_padded and heading.start() > 0
+            for word in (w for w in words if w.start() < heading.end() and heading.start() < w.end()):
+                is_value = word[0] not in ("None", "NULL", "NaN") and is_secret(heading[0], word[0])
+                if is_value and (is_column or _LETTERS_AND_DIGITS.fullmatch(word[0])):
                     yield line.start() + word.start(), line.start() + word.end()
 
 

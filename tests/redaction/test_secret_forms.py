@@ -42,6 +42,7 @@ IN_TEXT = [
     ("user\tpassword\nann\t§", WORD),
     ("   id user   password\n0   1  ann  §\n1   2   bo  §\nThat is all of them", WORD),
     ("  user password\n0  ann §", "fake1234"),
+    ("password  user\n§  ann", "fake1234"),
     ("user  api_key    note\n----  ---------  ----\nann   §  on leave\nbo    §", WORD),
     ("Found [{'value': '§', 'name': 'DB_PASSWORD'}, {'value': '80', 'name': 'PORT'}]", WORD),
     ('<add value="§" key="SmtpPassword" />', WORD),
