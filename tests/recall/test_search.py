@@ -228,8 +228,8 @@ def test_a_name_that_fills_a_history_does_not_outweigh_what_is_asked(semantic, s
             say(semantic, f"Bartholomew is {mood} {day}.", thread_id=f"{mood} {day}")
     for number in range(30):
         say(semantic, f"Invoice {number} went to the accounts office.", thread_id=f"invoice {number}")
-    say(semantic, "The vet gave him medicine.", thread_id="vet")
+    say(semantic, "The vet gave him penicillin.", thread_id="vet")
     semantic.flush()
-    hits = semantic.search("Which antibiotics does Bartholomew take?", user_id="ann", limit=20)
-    assert "User: The vet gave him medicine." in texts(hits)  # By plain cosines, all 30 moods come first.
+    hits = semantic.search("Which antibiotics does Bartholomew take?", user_id="ann", limit=5)
+    assert "User: The vet gave him penicillin." in texts(hits)  # By plain cosines, all 30 moods come first.
     assert semantic.recall("Write a poem on Bartholomew", user_id="ann").text.count("Bartholomew") == 10
