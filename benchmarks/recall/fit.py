@@ -7,6 +7,7 @@ python benchmarks/recall/fit.py PATH_TO_LOCOMO
 
 import argparse
 from contextlib import ExitStack
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from locomo import Conversation, read_all
 from quality import TOP, Result, add_facts, add_turns, judge, search_of, table
 
 from lg_learning import LearningMachine
-from lg_learning.retrieval import ranking, search
+from lg_learning.retrieval import ranking, search, snapshots
 from lg_learning.retrieval.ranking import PartitionView, Ranking, Weights
 
 SIGNALS = np.arange(len(Weights._fields))
@@ -136,6 +137,9 @@ def main() -> None:
     parser.add_argument("locomo", type=Path, help="a folder with one JSON file for each conversation")
     conversations = read_all(parser.parse_args().locomo)
     with TemporaryDirectory() as folder, ExitStack() as stack:
+        stack.enter_context(
+            patch.object(snapshots, "FEWEST_ROWS", inf)
+        )  # They hold priors from one set of weights.
         machines = {
             name: stack.enter_context(LearningMachine(storage=Path(folder, name)))
             for name in ("turns and facts", "turns alone")

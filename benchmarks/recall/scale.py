@@ -47,6 +47,9 @@ def multiply(few: Path, many: Path) -> None:
         )
     with closing(sqlite3.connect(many / "learning.db")) as db:
         db.execute("PRAGMA journal_mode=WAL")
+    with LearningMachine(storage=many, embeddings=Memo()) as machine:
+        machine._db.on_commit(scopes[FEW_USERS:])  # So that they get their snapshots.
+        machine.flush(None)
 
 
 def build(folder: Path, name: str) -> None:

@@ -6,6 +6,9 @@ python benchmarks/recall/speed.py [--peers sqlite memory mem0-chroma mem0-qdrant
 import argparse
 import gc
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from math import ceil
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -19,6 +22,10 @@ RECORDS = 100
 DISTINCT_TEXTS = 5000
 BLOCK = 50
 MEM0_QUERIES_A_BLOCK = 3
+SAMPLES = 1000
+FIRST = "a user's first query"
+GROWING = "a first query while the process grows"
+FROM_ROWS = "a first query with no snapshot"
 
 
 def main() -> None:
@@ -43,34 +50,53 @@ def main() -> None:
         peers = {name: PEERS[name](Path(folder), embeddings) for name in arguments.peers}
         for peer in peers.values():
             peer.add([(user, text, [f"m{number}"]) for user, number, text, _ in rows])
-        with LearningMachine(storage=Path(folder, "ours"), embeddings=embeddings) as machine:
-            compare(machine, peers, users, writer, embeddings)
+        compare(
+            partial(LearningMachine, storage=Path(folder, "ours"), embeddings=embeddings),
+            peers,
+            users,
+            writer,
+        )
 
 
 def compare(
-    machine: LearningMachine, peers: dict, users: list[str], writer: Writer, embeddings: Memo
+    open_machine: Callable[[], LearningMachine], peers: dict, users: list[str], writer: Writer
 ) -> None:
-    machine.search("The first call opens the database.", user_id="first")
-    gc.collect()
-    gc.freeze()  # Or else everybody would pay for walking the benchmark's own data.
     times: dict[str, list[float]] = defaultdict(list)
-    for label in ("a user's first query", "a user seen before"):
+
+    def search_all(machine: LearningMachine, label: str) -> None:
         for start in range(0, len(users), BLOCK):
             # No query comes twice, so nobody gains from a cache of queries.
             asked = [*zip(writer.queries(BLOCK), users[start : start + BLOCK], strict=False)]
-            embeddings.embed_documents([query for query, _ in asked])
+            writer.embeddings.embed_documents([query for query, _ in asked])
             times[f"lg_learning, {label}"] += [timed(machine.search, q, user_id=user) for q, user in asked]
             for name, peer in peers.items():
                 some = asked[:MEM0_QUERIES_A_BLOCK] if name.startswith("mem0") else asked
                 times[peer.name] += [timed(peer.search, query, user, 10) for query, user in some]
-    print("| Search, embedder excluded | p50 ms | p95 ms | Times ours, first | Times ours, seen before |")
-    print("|---|---|---|---|---|")
-    ours = [median(each) for name, each in times.items() if name.startswith("lg_learning")]
+
+    # The first machine's cache gets its memory from the system, page by page. The later ones reuse it.
+    rounds = [GROWING, *[FIRST] * ceil(SAMPLES / len(users)), FROM_ROWS]
+    for label in rounds:
+        with open_machine() as machine:
+            if label == FROM_ROWS:
+                with machine._db.write() as tx:
+                    tx.driver.execute("DELETE FROM lg_snapshots")
+            machine.search("The first call opens the database.", user_id="first")
+            gc.collect()
+            gc.freeze()  # Or else everybody would pay for walking the benchmark's own data.
+            search_all(machine, label)
+            if label == FIRST:
+                search_all(machine, "a user seen before")
+            elif label == FROM_ROWS:
+                asked = zip(writer.queries(len(users)), users, strict=True)
+                whole = [timed(machine.recall, query, user_id=user) for query, user in asked]
+    print(
+        "| Search, embedder excluded | p50 ms | p95 ms |",
+        *(f"Times as fast as {each.name} |" for each in peers.values()),
+    )
+    print("|---" * (3 + len(peers)) + "|")
     for name, each in sorted(times.items(), key=lambda item: median(item[1])):
-        row(name, each, *(f"{median(each) / own:.1f}" for own in ours))
-    asked = zip(writer.queries(len(users)), users, strict=True)
-    whole = [timed(machine.recall, query, user_id=user) for query, user in asked]
-    row("lg_learning, a whole recall with the default embedder", whole, "", "")
+        row(name, each, *(f"{median(times[peer.name]) / median(each):.2f}" for peer in peers.values()))
+    row("lg_learning, a whole recall with the default embedder", whole)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ class Writer:
 
     def __init__(self, embeddings: Memo) -> None:
         counted = Counter(re.findall(r"[a-z]{2,}", " ".join(topics.values()).lower())).most_common(1500)
+        self.embeddings = embeddings
         self._words = [word for word, _ in counted]
         self._odds = np.cumsum([count for _, count in counted])
         found = np.array(embeddings.embed_documents(self._words), np.float32)

@@ -12,6 +12,7 @@ from cachetools import LRUCache
 
 from lg_learning.retrieval.index import PartitionIndex
 from lg_learning.retrieval.ranking import PartitionView
+from lg_learning.retrieval.snapshots import Snapshots
 from lg_learning.runtime import clock
 from lg_learning.storage.database import Database
 from lg_learning.storage.partitions import partition_for
@@ -53,7 +54,8 @@ class PartitionPlanner:
     def plans(self, scope: Scope, stores: Collection[str]) -> Mapping[str, PartitionPlan]:
         """The plan for each partition that serves the scope, by id. Shared partitions come first."""
         # Without the ids that change from run to run, so that the cache is hit.
-        stable = replace(scope, thread_id=None, trace_id=None, namespace=None)
+        varies = (scope.thread_id, scope.trace_id, scope.namespace) != (None, None, None)
+        stable = replace(scope, thread_id=None, trace_id=None, namespace=None) if varies else scope
         return self._cached_by_partition(frozenset(stores), stable, scope.owner)
 
     def _by_partition(
@@ -61,10 +63,10 @@ class PartitionPlanner:
     ) -> dict[str, PartitionPlan]:
         owners = [scope.crowd.owner, owner] if scope.user_id is None else [owner]
         own = {
-            partition_for(replace(scope, namespace=each.namespace), each.visibility, holder): each._replace(
-                of_tenant=scope.tenant_id is not None
-            )
-            for each in self._cached_plans(stores)
+            partition_for(
+                replace(scope, namespace=each.namespace) if each.namespace else scope, each.visibility, holder
+            ): each
+            for each in self._cached_plans(stores, scope.tenant_id is not None)
             for holder in owners
             if not (each.visibility == "user" and scope.user_id is None)
             and not (each.visibility == "owner" and holder is None)
@@ -76,18 +78,18 @@ class PartitionPlanner:
         common = Scope(project, agent, tenant_id=ALL_TENANTS)
         return {
             partition_for(replace(common, namespace=each.namespace), each.visibility): each
-            for each in self._cached_plans(stores)
+            for each in self._cached_plans(stores, False)
             if each.shares_lessons
         }
 
-    def _plan(self, stores: frozenset[str]) -> list[PartitionPlan]:
+    def _plan(self, stores: frozenset[str], of_tenant: bool) -> list[PartitionPlan]:
         stores_by_visibility: dict[tuple[Visibility, str | None], set[str]] = {}
         for name in sorted(stores & self.all_stores):
             for visibility in self._visibilities(self._stores.get(name)):
                 stores_by_visibility.setdefault(visibility, set()).add(name)
         by_thread = {name for name, store in self._stores.items() if store.scope == "thread"}
         plans = [
-            PartitionPlan(*visibility, frozenset(names - by_thread), frozenset(names & by_thread))
+            PartitionPlan(*visibility, frozenset(names - by_thread), frozenset(names & by_thread), of_tenant)
             for visibility, names in stores_by_visibility.items()
         ]
         return sorted(plans, key=lambda each: each.visibility == "owner")
@@ -109,7 +111,14 @@ class CachedPartition:
     Hold `lock` while using it. Only `has_lesson` takes the lock itself.
     """
 
-    def __init__(self, name: str, db: Database, stores: Mapping[str, Store], served: Collection[str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        db: Database,
+        stores: Mapping[str, Store],
+        served: Collection[str],
+        snapshots: Snapshots,
+    ) -> None:
         self.name = name
         self.lock = Lock()
         self.index = PartitionIndex(stores)
@@ -117,6 +126,7 @@ class CachedPartition:
         self.space_id = ""
         self._db = db
         self._served = served
+        self._snapshots = snapshots
         self._view: PartitionView | None = None
 
     @property
@@ -131,7 +141,8 @@ class CachedPartition:
         mostly_inactive = self.index.inactive > self.index.size // 2 + 256
         if (epoch, space_id) != (self.epoch, self.space_id) or version < self.version or mostly_inactive:
             self.epoch, self.space_id = epoch, space_id
-            self._clear()
+            if self.index.size > 1 or self.version:
+                self._clear()
         if version > self.version:
             self._load(version)
 
@@ -156,8 +167,12 @@ class CachedPartition:
         self.index, self.version, self._view = PartitionIndex(self.index.stores), 0, None
 
     def _load(self, version: int) -> None:
-        index = self.index
         with self._db.read() as session:
+            if not self.version and (found := self._snapshots.load(session, self.name, self.space_id)):
+                self.version, self.index, self._view = found
+                if self.version >= version:
+                    return
+            index = self.index
             for rows in session.partitions.changes(self.name, self.version, self.space_id):
                 shape, view, self._view = (index.size, index.inactive), self._view, None
                 try:
@@ -174,9 +189,13 @@ class CachedPartition:
 class PartitionCache:
     """The partitions that were searched most recently, up to `MAX_BYTES`."""
 
-    def __init__(self, db: Database, stores: Mapping[str, Store], served: Collection[str]) -> None:
+    def __init__(
+        self, db: Database, stores: Mapping[str, Store], served: Collection[str], snapshots: Snapshots
+    ) -> None:
         self._db = db
-        self._new_partition = partial(CachedPartition, db=db, stores=stores, served=served)
+        self._new_partition = partial(
+            CachedPartition, db=db, stores=stores, served=served, snapshots=snapshots
+        )
         self._lock = Lock()
         # `_account` evicts, since the partitions of one search have to stay even if they exceed the limit.
         self._partitions: LRUCache[str, CachedPartition] = LRUCache(inf, attrgetter("counted_bytes"))

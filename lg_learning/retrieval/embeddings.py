@@ -1,6 +1,7 @@
 """Calls the embedder within a time limit, and fills in missing vectors."""
 
 import re
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -13,7 +14,6 @@ from time import monotonic
 from typing import Any
 
 import numpy as np
-from cachetools import FIFOCache
 
 from lg_learning.errors import ConfigurationError, EmbeddingError
 from lg_learning.retrieval import vectors
@@ -76,7 +76,7 @@ class Embedder:
         self._local = self._embeddings if type(self._embeddings) is LocalEmbeddings else None
         self._loading: tuple[Future[Any], float] | None = None
         self._instant = False
-        self._cache: FIFOCache[tuple[bool, str], Floats] = FIFOCache(_CACHE_SIZE)
+        self._cache: OrderedDict[tuple[bool, str], Floats] = OrderedDict()
         self._cache_lock = Lock()
         self._postponed: dict[str, CircuitBreaker] = {}
         """Texts that failed while others were embedded, each with the time of its next try."""
@@ -175,8 +175,7 @@ class Embedder:
 
     def cached(self, text: str, *, query: bool = False) -> Floats | None:
         """The text's vector, if it was embedded recently."""
-        with self._cache_lock:
-            return self._cache.get(self._key(text, query))
+        return self._cache.get(self._key(text, query))
 
     def packed(self, text: str) -> bytes | None:
         """A cached document's vector as it is stored."""
@@ -268,7 +267,7 @@ class Embedder:
             started = monotonic()
             answer = self._embeddings.embed_query(text)
             self._instant = self._local is not None or monotonic() - started < _INSTANT_SECONDS
-            self._add_to_cache([text], self._checked([answer], 1), query=True)
+            self._add_to_cache(text, self._checked(vectors.unit_vector(answer)), query=True)
         for start in range(0, len(documents), BATCH):
             if start and monotonic() > stop_at:
                 break
@@ -277,12 +276,13 @@ class Embedder:
                 self._embed_batch(batch)
 
     def _embed_documents(self, texts: list[str]) -> Floats:
-        return self._checked(self._embeddings.embed_documents(texts), len(texts))
+        return self._checked(vectors.unit(self._embeddings.embed_documents(texts), len(texts)))
 
     def _embed_batch(self, texts: list[str]) -> None:
         """Embed a batch, and if that fails each text alone, so that one bad text blocks no other."""
         with suppress(Exception):
-            self._add_to_cache(texts, self._embed_documents(texts), query=False)
+            for text, vector in zip(texts, self._embed_documents(texts), strict=True):
+                self._add_to_cache(text, vector)
             return
         self._raise_if_down()
         for text in texts:
@@ -294,7 +294,7 @@ class Embedder:
             else:
                 if not vector.any():
                     self._reporter.count("text_not_embedded")
-                self._add_to_cache([text], vectors.unit(vector, 1), query=False)
+                self._add_to_cache(text, vectors.normalised(vector[0]))
 
     def _embed_in_pieces(self, text: str) -> Floats:
         """The text's vector or, if the model refuses it, the sum of those of its halves.
@@ -323,18 +323,18 @@ class Embedder:
         breaker.record_failure(cause)
         self._reporter.report("text_postponed", EmbeddingError(f"{cause} It will be tried again."))
 
-    def _checked(self, values: Any, count: int) -> Floats:
-        found = vectors.unit(values, count)
-        if self.space and found.shape[1] != self.space.dimensions:
-            raise ValueError(f"it returned {found.shape[1]} dimensions after {self.space.dimensions}")
+    def _checked(self, found: Floats) -> Floats:
+        if self.space and found.shape[-1] != self.space.dimensions:
+            raise ValueError(f"it returned {found.shape[-1]} dimensions after {self.space.dimensions}")
         return found
 
-    def _add_to_cache(self, texts: Sequence[str], found: Floats, *, query: bool) -> None:
-        for text, vector in zip(texts, found, strict=True):
-            with self._cache_lock:
-                self._cache[self._key(text, query)] = vector
-            if self._postponed and not query:
-                self._postponed.pop(text, None)
+    def _add_to_cache(self, text: str, vector: Floats, *, query: bool = False) -> None:
+        with self._cache_lock:
+            self._cache[self._key(text, query)] = vector
+            if len(self._cache) > _CACHE_SIZE:
+                self._cache.popitem(last=False)
+        if not query:
+            self._postponed.pop(text, None)
 
 
 class Backfill:

@@ -1,11 +1,12 @@
 """One partition's records in memory: their terms, vectors and neighbours."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from math import prod
 from struct import pack
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 import orjson
@@ -21,6 +22,7 @@ from lg_learning.types import EXAMPLES, LESSONS, NAMES, TURNS, WORKFLOWS, Record
 
 Indices = NDArray[np.intp]
 Numbers = NDArray[np.int64]
+Arrays = Mapping[str, NDArray[Any]]
 LoadedRow = tuple[Any, ...]
 """A row of `PartitionRepository.changes`."""
 
@@ -32,9 +34,20 @@ _STALE_SHARE = 1 / 16  # When this share of the rows has changed, the terms' dir
 _BYTES_PER_ROW = 700
 _BYTES_PER_PARTITION = 8000
 _CONSTRAINT = flags.SAFETY | flags.MANNER
-_THREADS, _THREAD_ID = map(IndexEntry._fields.index, ("threads", "thread_id"))
 _EMPTY_ENTRY = IndexEntry(0, 0, 0.0, None, "", "", None, "", None, None, None, 0)
+_as_entry = partial(tuple.__new__, IndexEntry)  # Quicker than its constructor.
 _NO_POSTINGS = np.empty(0, np.uint32)
+# The attributes that are dumped as they are, and the mappings whose keys JSON would turn into text.
+_SAVED = ("size", "pinned", "lesson_by_key", "experience", "written", "_text_bytes")
+_SAVED_AS_PAIRS = (
+    "row_of",
+    "store_codes",
+    "thread_codes",
+    "speaker_codes",
+    "of_thread",
+    "expiries",
+    "facts_of",
+)
 
 
 class Columns(NamedTuple):
@@ -49,10 +62,13 @@ class Columns(NamedTuple):
     speaker: Numbers
     text_flags: Numbers
     length: Numbers
-    text_hash: Numbers
     terms_hash: Numbers
     source_turn: Numbers
     """For a fact, the latest turn that it cites, and else 0."""
+
+
+_NO_TABLE = np.zeros((len(Columns._fields), 1), np.int64)
+_NO_COLUMNS = Columns(*_NO_TABLE)
 
 
 class Speaker(NamedTuple):
@@ -83,7 +99,8 @@ class PartitionIndex:
     """A partition's active records, each in a numbered row.
 
     Rows are only appended: a changed record gets a new row, and its old one becomes inactive. Row 0 is
-    empty and never served, so that 0 can mean "no row".
+    empty and never served, so that 0 can mean "no row". A change to what it holds needs a new
+    `snapshots.LAYOUT`.
     """
 
     def __init__(self, stores: Mapping[str, Store]) -> None:
@@ -118,11 +135,13 @@ class PartitionIndex:
         """The rows of the lessons that a person or a model wrote."""
         self.records: dict[int, Record] = {}
         """Whole records by row, for those that have been asked for."""
-        self._entries: list[LoadedRow] = [_EMPTY_ENTRY]
-        self._table = np.zeros((len(Columns._fields), 1), np.int64)
-        self.columns = Columns(*self._table)
+        self._entries: list[IndexEntry | bytes] = [_EMPTY_ENTRY]
+        """Those from a snapshot are JSON until they are asked for."""
+        self._table, self.columns = _NO_TABLE, _NO_COLUMNS
         self._turns_by_key: dict[str, tuple[int, ...]] = {}
         self._citing: dict[str, tuple[int, ...]] = {}
+        self._saved_citations = b""
+        """The two above as a snapshot has them, since they are needed only when rows are added."""
         self._text_bytes = 0
         self._directions: dict[str, TermDirection] = {}
         self._centre: Floats | None = None
@@ -143,7 +162,41 @@ class PartitionIndex:
         return len(self.lesson_by_key) > MOST_SEARCHED_EXACTLY
 
     def entry(self, row: int) -> IndexEntry:
-        return tuple.__new__(IndexEntry, self._entries[row])
+        found = self._entries[row]
+        if isinstance(found, bytes):
+            found = self._entries[row] = _as_entry(orjson.loads(found))
+        return found
+
+    def text_hashes(self) -> Numbers:
+        return np.fromiter((hash(self.entry(row).text) for row in range(self.size)), np.int64, self.size)
+
+    def dump(self) -> tuple[Any, bytes, Arrays]:
+        """The index as JSON values, lines of JSON and arrays. It must be newly loaded, with every vector."""
+        state = (
+            [getattr(self, name) for name in _SAVED],
+            [([*each], [*each.values()]) for each in map(partial(getattr, self), _SAVED_AS_PAIRS)],
+            [*self.speaker_names],
+            sorted(set().union(*self.named.values())),
+        )
+        lines = [orjson.dumps(each, tuple) for each in (*self._entries, (self._turns_by_key, self._citing))]
+        arrays: Arrays = {"table": self._table, "terms": self.postings.unsorted(), **self.vectors.dump()}
+        return state, b"\n".join(lines), arrays
+
+    def restore(self, state: Any, lines: bytes, arrays: Arrays) -> None:
+        """Fill an empty index with what `dump` gave. The arrays may be read-only."""
+        values, pairs, speaker_names, named = state
+        for name, value in zip(_SAVED, values, strict=True):
+            setattr(self, name, value)
+        for name, (keys, values) in zip(_SAVED_AS_PAIRS, pairs, strict=True):
+            setattr(self, name, dict(zip(keys, values, strict=True)))
+        self.speaker_names.update(speaker_names)
+        *self._entries[:], self._saved_citations = lines.split(b"\n")
+        self._table = arrays["table"]
+        self.columns = Columns(*self._table)
+        self.postings = Postings(arrays["terms"])
+        self.vectors.restore(arrays)
+        for row in named:  # Not saved, since they come from the app's own functions.
+            self._index_names(row)
 
     def names_and_links(self, row: int) -> tuple[list[str], list[str]]:
         """A row's key and aliases, and the keys of the records that it links to."""
@@ -169,6 +222,9 @@ class PartitionIndex:
 
     def update(self, rows: Sequence[LoadedRow]) -> None:
         """Apply new and changed rows."""
+        if not self._table.flags.writeable:
+            self._table = self._table.copy()
+            self.columns = Columns(*self._table)
         known = self.row_of
         if fresh := [
             row for row in rows if not (row[0] in known and self._update_in_place(row)) and row[TERMS]
@@ -189,8 +245,8 @@ class PartitionIndex:
         """Keep the record's row if its content is unchanged. Otherwise deactivate it and return False."""
         row = self.row_of[loaded[0]]
         self.records.pop(row, None)
-        same_terms = hash(loaded[TERMS]) == self.columns.terms_hash.item(row)
-        if same_terms and loaded[:TERMS] == self._entries[row][:TERMS]:
+        same_terms = crc32(loaded[TERMS] or b"") == self.columns.terms_hash.item(row)
+        if same_terms and loaded[:TERMS] == self.entry(row)[:TERMS]:
             if vector := loaded[VECTOR]:
                 self.unstored.discard(row)
                 if row in self.unembedded:
@@ -230,14 +286,14 @@ class PartitionIndex:
         numbers = pack(
             f"{prod(shape)}q",
             *(*ids, *[1] * len(rows), *map(int, ats), *store_codes, *thread_codes, *speaker_codes),
-            *(*flag_bits, *lengths, *map(hash, texts), *map(hash, terms)),
+            *(*flag_bits, *lengths, *map(crc32, terms)),
         )
         self._table[:-1, start:end] = np.ndarray(shape, np.int64, numbers)
         self.columns = Columns(*self._table[:, :end])
         self.postings.add(terms)
         kept = [speaker or each for speaker, each in zip(speakers, data, strict=True)]
         fields = ids, standing, ats, untils, names, keys, thread_ids, texts, kept, sources, cited, flag_bits
-        self._entries += zip(*fields, strict=True)
+        self._entries += map(_as_entry, zip(*fields, strict=True))
         self._text_bytes += 3 * sum(map(len, texts))
         self.row_of.update(zip(ids, rows, strict=True))
         self.size = end
@@ -263,6 +319,9 @@ class PartitionIndex:
 
     def _link_rows(self, added: Iterable[tuple[int, str, str, str]]) -> None:
         """Link facts to the turns that they cite, and index rows by key and by thread."""
+        if self._saved_citations:
+            self._turns_by_key, self._citing = orjson.loads(self._saved_citations)
+            self._saved_citations = b""
         turns, citing = self._turns_by_key, self._citing
         for row, name, key, sources in added:
             if name == TURNS:
@@ -289,10 +348,10 @@ class PartitionIndex:
                     self._index_names(row)
 
     def _cite(self, fact: int, turn: int) -> None:
-        threads, thread_id = self._entries[fact][_THREADS], self._entries[turn][_THREAD_ID]
-        if threads is None or thread_id is None or thread_id in orjson.loads(threads):
+        threads, source = self.entry(fact).threads, self.entry(turn)
+        if threads is None or source.thread_id is None or source.thread_id in orjson.loads(threads):
             self.facts_of[turn] = (*self.facts_of.get(turn, ()), fact)
-            if self._entries[turn][0] > self._entries[self.columns.source_turn.item(fact)][0]:
+            if source.id > self.entry(self.columns.source_turn.item(fact)).id:
                 self.columns.source_turn[fact] = turn
 
     def _index_names(self, row: int) -> None:
@@ -304,36 +363,42 @@ class PartitionIndex:
 class Postings:
     """An inverted index from term hashes to rows. New rows are scanned until there are enough to sort."""
 
-    def __init__(self) -> None:
+    def __init__(self, unsorted: NDArray[np.uint32] = _NO_POSTINGS) -> None:
         self._sorted_terms = self._sorted_rows = _NO_POSTINGS
-        self._recent: list[bytes] = []
+        self._unsorted = unsorted
+        self._added: list[bytes] = []
         self._sorted_until = 0
         """The first row whose postings are not sorted in yet."""
 
     def add(self, packed: Sequence[bytes]) -> None:
-        self._recent.append(b"".join(packed))
+        self._added += packed
+
+    def unsorted(self) -> NDArray[np.uint32]:
+        """The terms of the rows that are not sorted in yet, row after row."""
+        if self._added:
+            self._unsorted = np.frombuffer(b"".join([self._unsorted.tobytes(), *self._added]), "<u4")
+            self._added = []
+        return self._unsorted
 
     def match(self, hashes: NDArray[np.uint32], lengths: NDArray[np.int64]) -> tuple[Indices, Indices]:
         """Each match, as a position in `hashes` and a row. `lengths` has each row's count of terms."""
-        self._recent = [b"".join(self._recent)]
-        recent = np.frombuffer(self._recent[0], "<u4")
+        recent = self.unsorted()
         first, counts = self._sorted_until, lengths[self._sorted_until :]
         if len(recent) > _MOST_UNSORTED:
             self._sort_in(recent, np.arange(first, len(lengths)).repeat(counts))
-            self._recent, self._sorted_until, recent = [], len(lengths), _NO_POSTINGS
-        pairs = (hashes[:, None] == recent).ravel().nonzero()[0]
-        positions = pairs // (len(recent) or 1)
-        holders = np.add.accumulate(counts).searchsorted(pairs - positions * len(recent), "right")
+            self._unsorted = recent = _NO_POSTINGS
+            self._sorted_until = len(lengths)
+        positions, places = divmod((hashes[:, None] == recent).ravel().nonzero()[0], len(recent) or 1)
+        holders = np.add.accumulate(counts).searchsorted(places, "right")
         if not self._sorted_until:
             return positions, holders
         starts = self._sorted_terms.searchsorted(hashes)
-        expiries = self._sorted_terms.searchsorted(hashes, "right")
+        ends = self._sorted_terms.searchsorted(hashes, "right")
         rows = [
-            self._sorted_rows[start:end]
-            for start, end in zip(starts.tolist(), expiries.tolist(), strict=True)
+            self._sorted_rows[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
         ]
         return (
-            np.concatenate([positions, np.arange(len(hashes)).repeat(expiries - starts)]),
+            np.concatenate([positions, np.arange(len(hashes)).repeat(ends - starts)]),
             np.concatenate([holders + first, *rows], dtype=np.intp),
         )
 
@@ -372,6 +437,14 @@ class VectorTable:
         positions = slice(rows.start, rows.stop) if isinstance(rows, range) else np.array(rows)
         self._values[positions], self._scales[positions] = values, scales
 
+    def dump(self) -> Arrays:
+        return {"scales": self._scales, "values": self._values.astype(np.int8)}
+
+    def restore(self, arrays: Arrays) -> None:
+        """The arrays are full, so `put` never writes to them."""
+        self._scales, values = arrays["scales"], arrays["values"]
+        self._values = values if len(values) <= _BLOCK_ROWS else values.astype(np.float32)
+
     def mean(self, rows: Indices) -> Floats:
         """The mean vector of an even sample of the rows, without those that have no vector."""
         rows = rows[:: len(rows) // _MOST_AVERAGED + 1]
@@ -383,6 +456,8 @@ class VectorTable:
 
     def cosines(self, query: Floats, count: int, among: NDArray[np.intp] | None) -> NDArray[np.float64]:
         """The query's cosine with the first `count` rows: 0 for one with no vector or not in `among`."""
+        if among is None and count == len(self._scales) <= _BLOCK_ROWS:
+            return _cosines(self._values, self._scales, query).astype(np.float64)
         found, capacity = np.zeros(count), min(count, len(self._scales))
         blocks: Sequence[slice | NDArray[np.intp]]
         if among is not None:
@@ -391,10 +466,14 @@ class VectorTable:
             step = _BLOCK_ROWS if self._values.dtype == np.int8 else count
             blocks = [slice(start, min(start + step, capacity)) for start in range(0, capacity, step)]
         for rows in blocks:
-            # Not `dot`: BLAS splits a large matrix among threads, and then waits for a free core.
-            values = self._values[rows].astype(np.float32, copy=False)
-            found[rows] = np.vecdot(values, query) * self._scales[rows]
+            found[rows] = _cosines(self._values[rows], self._scales[rows], query)
         return found
+
+
+def _cosines(values: NDArray[np.int8] | Floats, scales: Floats, query: Floats) -> Floats:
+    # Not `dot`: BLAS rounds equal rows differently, and splits a large matrix among threads that then wait.
+    found: Floats = np.vecdot(values.astype(np.float32, copy=False), query) * scales
+    return found
 
 
 def _capacity(count: int, capacity: int) -> int:

@@ -8,12 +8,12 @@ from collections.abc import Collection, Sequence
 from functools import cache, cached_property, partial
 from itertools import compress
 from math import inf, log, sqrt
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lg_learning.retrieval.index import Columns, Indices, Numbers, PartitionIndex, speaker_of
+from lg_learning.retrieval.index import Arrays, Columns, Indices, Numbers, PartitionIndex, speaker_of
 from lg_learning.retrieval.vectors import Floats, normalised
 from lg_learning.storage.partitions import IndexEntry
 from lg_learning.storage.records import embedded_text
@@ -125,7 +125,7 @@ class ParsedQuery:
         if len(self.terms) > MAX_TERMS:
             del self.terms[MAX_TERMS // 2 : -MAX_TERMS // 2]
         self.weights = [1.0 if term in own else _CONTEXT_WEIGHT for term in self.terms]
-        self._words_by_bits = {0: ""}
+        self._words_by_bits: dict[int, str] = {}
         self.hashes = np.array([*map(term_hash, self.terms)], np.uint32)
         self.periods = dates.periods_in(folded)
         self.intents = {found.lastgroup for found in _INTENT.finditer(folded)}
@@ -163,7 +163,8 @@ class ParsedQuery:
 class PartitionView:
     """What ranking needs that does not depend on the query: live rows, neighbours and priors.
 
-    It is valid until the partition changes or one of its records expires.
+    It is valid until the partition changes or one of its records expires. A change to what it holds needs a
+    new `snapshots.LAYOUT`.
     """
 
     def __init__(self, index: PartitionIndex, served: Collection[str], now: float) -> None:
@@ -188,6 +189,21 @@ class PartitionView:
         """The weight that each row gives to the previous turn's match."""
         self.prior = _prior(columns, self.is_turn, self.before)
 
+    def dump(self) -> Arrays:
+        """The arrays that every search needs."""
+        _ = self.far_neighbours, self.user_prior
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    @classmethod
+    def restored(cls, index: PartitionIndex, arrays: Arrays) -> Self:
+        """The view that `dump` was called on. That of an index with expiries would be out of date."""
+        view = cls.__new__(cls)
+        vars(view).update(arrays)
+        view.index, view.columns, view._masks, view.expires = index, index.columns, {}, inf
+        view.count = int(np.count_nonzero(view.live))
+        view.has_turns = bool(np.count_nonzero(view.live & view.is_turn))
+        return view
+
     def of_stores(self, names: frozenset[str]) -> Mask:
         """The live rows of these stores."""
         if names not in self._masks:
@@ -199,11 +215,15 @@ class PartitionView:
         return [row for row in rows if self.live[row] and self.index.entry(row).store in names]
 
     @cached_property
-    def far_neighbours(self) -> tuple[Indices, Indices]:
+    def far_neighbours(self) -> Indices:
         """The turns three before and three after each row, or else the ends of its conversation."""
         own = np.arange(self.index.size)
         back, on = np.where(self.before, self.before, own), np.where(self.after, self.after, own)
-        return back[back[back]], on[on[on]]
+        return np.array([back[back[back]], on[on[on]]])
+
+    @cached_property
+    def text_hashes(self) -> Numbers:
+        return self.index.text_hashes()
 
     @cached_property
     def from_user(self) -> Mask:
@@ -289,7 +309,7 @@ class KeywordScores:
         """For each row, the summed IDF of the query's terms that it holds."""
         self.total_idf = sum(idf) * scale or 1.0
         self.score = self.matched_idf * view.length_factor
-        self.bits = np.bincount(rows, _TERM_BITS[positions], index.size)
+        self.bits = np.bincount(rows, _TERM_BITS[positions], index.size).astype(np.int64)
         """For each row, a bit for each of the query's terms that it holds."""
 
     def discount_common_terms(self, view: PartitionView, query_vector: Floats) -> Floats:
@@ -318,8 +338,8 @@ class KeywordScores:
         source_turn = view.source_turn[self._rows]
         after = view.after[source_turn]
         around = np.array([source_turn, after, view.after[after], view.before[source_turn]])
-        present.put(around + self._positions * view.index.size, 1)
-        return np.einsum("t,tr->r", self._idf, present)  # type: ignore[no-any-return]
+        present.put(around + self._positions * view.index.size, self._idf[self._positions])
+        return np.add.reduce(present)  # type: ignore[no-any-return]
 
 
 class Ranking:
@@ -335,7 +355,7 @@ class Ranking:
         self.vector_scores = np.zeros(view.index.size) if vector_scores is None else vector_scores
         self._unembedded = unembedded = [*view.index.unembedded]
         all_live = view.count == view.index.size - 1
-        similarity = self.vector_scores.copy() if all_live else self.vector_scores * view.live
+        similarity = self.vector_scores if all_live and not unembedded else self.vector_scores * view.live
         if unembedded and vector_scores is not None:
             similarity[unembedded] += keywords.matched_idf[unembedded] * (
                 _ASSUMED_COSINE / keywords.total_idf
@@ -379,8 +399,8 @@ class Ranking:
             best = match.copy()
             np.maximum.at(best, fact_turns, match[facts])
         peaks = np.maximum(np.maximum(best[view.before], best[view.after]), best)
-        far_before, far_after = view.far_neighbours
-        context = np.maximum(np.maximum(peaks[far_before], peaks[far_after]), peaks) * WEIGHTS.best_nearby
+        far = peaks[view.far_neighbours]
+        context: Scores = np.maximum(np.maximum(far[0], far[1]), peaks) * WEIGHTS.best_nearby
         context += match[view.before] * view.question_weight
         context += self.keywords.nearby(view) * WEIGHTS.terms_nearby
         context += self._prior_scores()
@@ -408,8 +428,8 @@ class Ranking:
         terms = self.query.terms
         speakers = [not speaker_of(data).names.isdisjoint(terms) for data in view.index.speaker_codes]
         self.by_named_speaker = spoke = np.array(speakers).take(view.columns.speaker)
-        named = keywords.bits.astype(np.int64) & keywords.name_bits > 0
-        return (spoke | (named & ~view.is_turn)) * WEIGHTS.speaker_named
+        named = keywords.bits & keywords.name_bits > 0
+        return np.where(spoke | (named & ~view.is_turn), WEIGHTS.speaker_named, 0.0)
 
     def _boost(self) -> None:
         """Raise the rows that the query asks for by intent or by name."""

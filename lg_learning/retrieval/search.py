@@ -331,16 +331,18 @@ class HitSelector:
             scores[view.facts] += self._eligible[view.fact_turns] * SECOND_FACT
         while len(rows):
             # Few rows are needed, so only the next batch is sorted.
-            batch, negated = 2 * limit + 8, -scores[rows]
-            order = negated.argpartition(batch) if len(rows) > 8 * batch else negated.argsort()
-            best, rows = rows[order[:batch]], rows[order[batch:]]
-            for score, row in sorted(zip(scores[best].tolist(), best.tolist(), strict=True), reverse=True):
+            best, batch = rows, 2 * limit + 8
+            if len(rows) > 8 * batch:
+                rows = rows[scores[rows].argpartition(-batch)]
+                best = np.sort(rows[-batch:])
+            rows = rows[: len(rows) - len(best)]
+            for row in reversed(best[scores[best].argsort(kind="stable")].tolist()):
                 if row not in self._taken:
-                    self._take(row, _probability(score))
+                    self._take(row, _probability(scores.item(row)))
                 if len(self._hits) >= limit:
                     return self._hits
-            if self._seen_texts:
-                rows = rows[~np.isin(view.columns.text_hash[rows], [*map(hash, self._seen_texts)])]
+            if self._seen_texts and len(rows):
+                rows = rows[~np.isin(view.text_hashes[rows], [*map(hash, self._seen_texts)])]
         return self._hits
 
     def _with_neighbours(self) -> Mask:
@@ -364,35 +366,34 @@ class HitSelector:
             if row in self._taken or len(self._hits) >= self._limit:
                 return
         self._taken.add(row)
-        if self._options.for_run and self._take_corrections(row, score):
+        if self._options.for_run and (self._take_corrections(row, score) or self._is_repeat(row)):
             return
-        entry = self._index.entry(row)
-        if entry.text in self._seen_texts and (
-            entry.store == TURNS or entry.text not in self._options.seen_texts
-        ):
-            return
-        if self._options.for_run:
-            self._seen_texts.add(entry.text)
         citing = self._index.facts_of.get(row)
-        facts = citing and [fact for fact in citing if self._eligible[fact]]
+        facts = citing and [*filter(self._eligible.item, citing)]
         if not facts:
-            self._add(row, entry, score, self._reason(row))
+            self._add(row, score, self._reason(row))
             return
         fact = facts[0] if len(facts) == 1 else max(facts, key=self._ranking.match.__getitem__)
         extra = self._extra_terms(row, fact)
         if extra is None:
             if fact not in self._taken:
-                self._add(fact, self._index.entry(fact), score, self._reason(fact, row))
+                self._add(fact, score, self._reason(fact, row))
         elif fact in self._taken:
-            self._add(row, entry, score, self._reason(row))
+            self._add(row, score, self._reason(row))
         else:
+            entry = self._index.entry(row)
             quote, query = entry.text, self._ranking.query
             if len(quote) > _QUOTE_CHARS:
                 quote = excerpt(quote, query.terms_in(extra) or query.terms, _QUOTE_CHARS)
             label = speaker_of(entry.data).label
-            self._add(
-                fact, self._index.entry(fact), score, self._reason(row), f" ({label}: {quote})", entry.id
-            )
+            self._add(fact, score, self._reason(row), f" ({label}: {quote})", entry.id)
+
+    def _is_repeat(self, row: int) -> bool:
+        """Whether a run has the row's text already. From now on it counts as having it."""
+        entry = self._index.entry(row)
+        seen = entry.text in self._seen_texts
+        self._seen_texts.add(entry.text)
+        return seen and (entry.store == TURNS or entry.text not in self._options.seen_texts)
 
     def _take_corrections(self, row: int, score: float) -> bool:
         """Add the user's corrections that go with an answer. Returns whether one replaces it."""
@@ -409,25 +410,20 @@ class HitSelector:
         """The bits of the terms that only the turn matches, or `None` if it adds nothing to its fact."""
         ranking = self._ranking
         keywords = ranking.keywords
-        extra = int(keywords.bits.item(turn)) & ~int(keywords.bits.item(fact)) & ~keywords.name_bits
-        fuller = (
+        extra = keywords.bits.item(turn) & ~keywords.bits.item(fact) & ~keywords.name_bits
+        fuller = extra and (
             ranking.match.item(turn) - ranking.match.item(fact) > _MATCH_MARGIN or not self._relevant[fact]
         )
         closer = ranking.vector_scores.item(turn) - ranking.vector_scores.item(fact) > _VECTOR_MARGIN
-        if (extra and fuller) or closer or (turn in ranking.boosted and fact not in ranking.boosted):
+        if fuller or closer or (turn in ranking.boosted and fact not in ranking.boosted):
             return extra
         return None
 
     def _add(
-        self,
-        row: int,
-        entry: IndexEntry,
-        score: float,
-        reason: str,
-        quote: str = "",
-        quoted_id: int | None = None,
+        self, row: int, score: float, reason: str, quote: str = "", quoted_id: int | None = None
     ) -> None:
         self._taken.add(row)
+        entry = self._index.entry(row)
         hit = hit_of(entry, self._shortened(entry) + quote, score, reason)
         hit.quoted_id = quoted_id
         self._hits.append(hit)
@@ -458,18 +454,16 @@ class HitSelector:
         ranking = self._ranking
         if not self._options.explained:
             return ""
-        if not self._relevant[row]:
+        if not self._relevant.item(row):
             return (
                 f"its turn: {self._reason(turn)}"
                 if turn
                 else "goes with a turn, a fact or a speaker that matches"
             )
-        words = ranking.query.words_of(int(ranking.keywords.bits.item(row)))
-        cosine = ranking.vector_scores.item(row)
         reasons = [ranking.boosted[row]] if row in ranking.boosted else []
-        if words:
-            reasons.append(f"shares words: {words}")
-        if cosine >= _FAINT_MATCH:
+        if bits := ranking.keywords.bits.item(row):
+            reasons.append(f"shares words: {ranking.query.words_of(bits)}")
+        if (cosine := ranking.vector_scores.item(row)) >= _FAINT_MATCH:
             reasons.append(f"similar meaning ({cosine:.2f})")
         return "; ".join(reasons)
 

@@ -23,6 +23,7 @@ from lg_learning.retrieval.search import (
     VectorScorer,
     search_partitions,
 )
+from lg_learning.retrieval.snapshots import Snapshots
 from lg_learning.retrieval.vectors import Embeddings
 from lg_learning.runtime import concurrency
 from lg_learning.runtime.reporting import ErrorReporter
@@ -88,7 +89,8 @@ class RecallService:
         self._backfill = Backfill(db, project, self._embedder)
         connection = connection_for(self._chroma_target, db.folder)
         self._chroma = ChromaIndex(db, connection, reporter) if connection else None
-        self._cache = PartitionCache(db, self._stores, self._planner.all_stores)
+        self._snapshots = Snapshots(db, self._stores, self._planner.all_stores)
+        self._cache = PartitionCache(db, self._stores, self._planner.all_stores, self._snapshots)
         self._scorer = VectorScorer(self._cache, self._embedder, self._chroma, strict=reporter.strict)
         self._reranker = None if self._compressor is None else Reranker(self._compressor, reporter)
 
@@ -194,13 +196,15 @@ class RecallService:
         return (embedder.space.id, vector) if vector and embedder.current and embedder.space else None
 
     def catch_up(self, *, retry: bool = False) -> bool:
-        """Embed or sync one batch. True if more is left. With `retry`, an outage's pause is ended."""
+        """Embed, sync or snapshot one batch. True if more is left. With `retry`, nothing is put off."""
         if retry:
             self._retry_now()
+            self._snapshots.hurry()
         with suppress(EmbeddingError):
             if not self._embedder.service.breaker.is_open and self._backfill.step():
                 return True
-        return self._sync_chroma()
+        space = self._embedder.space if self._embedder.current else None
+        return self._sync_chroma() or (space is not None and self._snapshots.step(space.id))
 
     def reindex(self) -> None:
         """Embed every record again, and rebuild Chroma."""

@@ -13,6 +13,7 @@ from functools import cache
 from hashlib import blake2b, sha256
 from math import isfinite, sqrt
 from pathlib import Path
+from struct import error as StructError
 from struct import pack as pack_struct
 from threading import Lock
 from time import monotonic
@@ -99,7 +100,7 @@ def default_model_space(digest: str) -> EmbeddingSpace:
 def measure_space(embeddings: Embeddings) -> EmbeddingSpace:
     """Work out any model's space from its vectors for `PROBES`."""
     found = unit(embeddings.embed_documents(list(PROBES)), len(PROBES))
-    as_query = unit([embeddings.embed_query(PROBES[0])], 1)[0]
+    as_query = unit_vector(embeddings.embed_query(PROBES[0]))
     cosines = found @ found.T
     unrelated = cosines[1:, 1:][np.triu_indices(len(PROBES) - 1, 1)]
     baseline = float(np.median(unrelated))
@@ -123,18 +124,22 @@ def unit(values: Any, count: int) -> Floats:
     matrix = np.array(values, dtype=np.float32)
     if matrix.ndim != 2 or len(matrix) != count or not matrix.size:
         raise ValueError(f"it returned shape {matrix.shape} for {count} texts")
-    for at in range(count):  # Nearly always there is one, and numpy's calls cost more than its sums.
-        row = matrix[at]
-        length = sqrt(row.dot(row))
-        if not isfinite(length):
-            raise ValueError("it returned numbers that are not finite")
-        row /= length or 1
-    return matrix
+    return np.array([*map(normalised, matrix)])
+
+
+def unit_vector(values: Any) -> Floats:
+    """As `unit`, for one text. Through `struct`, which reads a list of numbers in half of numpy's time."""
+    try:
+        return normalised(np.frombuffer(pack_struct(f"{len(values) or 1}f", *values), np.float32))
+    except (StructError, TypeError):
+        return unit([values], 1)[0]  # type: ignore[no-any-return]
 
 
 def normalised(vector: Floats) -> Floats:
     """The vector at length 1, unless it is zero."""
-    return vector * (1 / (sqrt(vector.dot(vector)) or 1))
+    if not isfinite(length := sqrt(vector.dot(vector))):
+        raise ValueError("it returned numbers that are not finite")
+    return vector * (1 / (length or 1))
 
 
 def pack(vector: Floats) -> bytes:

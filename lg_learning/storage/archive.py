@@ -21,7 +21,7 @@ TableRow = dict[str, Any]
 """A row's values by column name."""
 
 PAGE_ROWS = 200
-_DERIVED = (tables.units, tables.tallies, tables.tool_days)  # Recomputed after a restore.
+_DERIVED = (tables.units, tables.tallies, tables.tool_days, tables.snapshots)  # Recomputed after a restore.
 _FIRST = (tables.properties, partitions, records, tables.definitions, traces)
 # Spans are left out: they are raw copies of traces, and are kept only briefly.
 _REST = [table for table in tables.metadata.sorted_tables if table not in (*_FIRST, *_DERIVED, tables.spans)]

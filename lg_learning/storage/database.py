@@ -193,6 +193,8 @@ class Database:
         self.folder = self._backend.folder
         self.on_first_write: Callable[[Session], object] | None = None
         """Runs first in each transaction, until it returns `None` in one that commits."""
+        self.on_commit: Callable[[Collection[str]], None] | None = None
+        """Is told the partitions that a transaction wrote to."""
         self.trace_cache = TraceCache()
         self._engine: Engine | None = None
         self._held_seconds = 0.0
@@ -357,6 +359,8 @@ class Database:
                 yield session
             if hook_done:
                 self.on_first_write = None
+            if self.on_commit:
+                self.on_commit(session.versions)
             if takes_turns and self.folder and not timeout.in_a_run:
                 self._let_other_processes_in(monotonic() - began)
 

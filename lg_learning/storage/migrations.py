@@ -15,6 +15,7 @@ from lg_learning.storage.tables import (
     metadata,
     properties,
     records,
+    snapshots,
     spans,
     tool_counts,
     tool_days,
@@ -34,6 +35,7 @@ def _to_format_2(connection: Connection) -> None:
     _add_tenants(connection)
     injections.create(connection)
     injected_lines.create(connection)
+    snapshots.create(connection)
     spans.create(connection)
     votes.create(connection)
     lesson_keys.create(connection)

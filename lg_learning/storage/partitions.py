@@ -15,8 +15,8 @@ import orjson
 from sqlalchemy import Select, bindparam, case, func, select, tuple_, union_all, update
 
 from lg_learning.storage import locks
-from lg_learning.storage.connection import Prepared, Repository, Row, upsert
-from lg_learning.storage.tables import partitions, properties, records
+from lg_learning.storage.connection import Prepared, Repository, Row, saving, upsert
+from lg_learning.storage.tables import partitions, properties, records, snapshots
 from lg_learning.storage.trace_cache import REMOVAL_MARK
 from lg_learning.types import LESSONS, TURNS, Record, Scope, Visibility, scope_of
 
@@ -112,6 +112,24 @@ _CHANGED = Prepared(lambda _: _page())
 _ACTIVE = Prepared(lambda _: _page().where(records.c.status == "active"))
 
 
+class Snapshot(NamedTuple):
+    """A search index as it is stored."""
+
+    state: bytes
+    entries: bytes
+    arrays: bytes
+
+
+_SNAPSHOT = Prepared(
+    lambda _: select(*snapshots.c["version", *Snapshot._fields]).where(
+        snapshots.c.scope == bindparam("scope"), snapshots.c.layout == bindparam("layout")
+    )
+)
+_SAVE_SNAPSHOT = saving(snapshots)
+_SOME_IDS = select(records.c.id).where(records.c.scope == bindparam("scope")).limit(bindparam("most"))
+_SIZE = Prepared(lambda _: select(func.count()).select_from(_SOME_IDS.subquery()))
+
+
 @cache
 def _versions(count: int) -> tuple[Prepared, list[str]]:
     columns = partitions.c.scope, partitions.c.version, partitions.c.epoch
@@ -166,6 +184,21 @@ class PartitionRepository(Repository):
             if len(rows) < _PAGE_ROWS:
                 return
             values["after"], values["version"] = rows[-1][0], rows[-1][VERSION]
+
+    def size(self, partition: str, most: int) -> int:
+        """How many rows the partition has, whatever their status, counting no further than `most`."""
+        return int(self._sql.fast(_SIZE, {"scope": partition, "most": most})[0][0])
+
+    def snapshot(self, partition: str, layout: str) -> tuple[int, Snapshot] | None:
+        """The partition's snapshot and its version. Since then, rows may have been added but not changed."""
+        rows = self._sql.fast(_SNAPSHOT, {"scope": partition, "layout": layout})
+        return (rows[0][0], Snapshot._make(rows[0][1:])) if rows else None
+
+    def save_snapshot(self, partition: str, version: int, layout: str, snapshot: Snapshot) -> None:
+        """Store the snapshot, unless the partition was written to after `version`."""
+        if self.versions([partition])[partition][0] == version:
+            row = {"scope": partition, "version": version, "layout": layout, **snapshot._asdict()}
+            self._sql.fast(_SAVE_SNAPSHOT, row)
 
     def erased_at(self, scope: Scope) -> float:
         """When the scope's user or its whole tenant was last forgotten, or 0."""

@@ -124,6 +124,28 @@ _partial_index(
 )
 lesson_keys = _partial_index("lg_records_lesson_key", IS_LESSON, *records.c["key", "status", "owner"])
 
+# A partition's search index as of a version, which loads faster than its rows. Only SQLite has any.
+snapshots = Table(
+    "lg_snapshots",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    _required("version", BigInteger),
+    _required("layout"),  # A digest of all else that the index depends on, such as the embedder.
+    *_columns(LargeBinary, "state", "entries", "arrays"),
+)
+snapshots.add_is_dependent_on(records)
+
+
+@event.listens_for(snapshots, "after_create")
+def _drop_snapshots_of_changed_records(_: Table, connection: Connection, **__: Any) -> None:
+    """Triggers, so that a snapshot never holds what its records no longer do."""
+    for change in ("update", "delete") if connection.dialect.name == "sqlite" else ():
+        connection.exec_driver_sql(
+            f"CREATE TRIGGER lg_snapshots_on_{change} AFTER {change} ON lg_records "
+            "BEGIN DELETE FROM lg_snapshots WHERE scope = OLD.scope; END"
+        )
+
+
 traces = Table(
     "lg_traces",
     metadata,

@@ -72,6 +72,7 @@ _SLOW_WORK = {
 _LIMITS = {
     "trace_cache_bytes": "storage.trace_cache.MAX_BYTES",
     "cache_bytes": "retrieval.cache.MAX_BYTES",
+    "snapshot_quiet_seconds": "retrieval.snapshots.QUIET_SECONDS",
     "unsorted_postings": "retrieval.index._MOST_UNSORTED",
     "rows_in_a_restore_batch": "io.restore._BATCH_ROWS",
 }
@@ -270,6 +271,12 @@ def after_a_baseline_is_read(monkeypatch, action):
         return found
 
     monkeypatch.setattr("lg_learning.lessons.evidence._baseline_runs", then_the_action)
+
+
+def after_a_snapshot_is_built(monkeypatch, action):
+    """Call `action` between the reading of a partition's rows and the saving of its snapshot."""
+    dump = _load("retrieval.snapshots:_dump")
+    monkeypatch.setattr("lg_learning.retrieval.snapshots._dump", lambda view: (dump(view), action())[0])
 
 
 def before_a_run_is_inserted(monkeypatch, machine, action):
