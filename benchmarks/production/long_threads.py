@@ -1,14 +1,14 @@
 """What learning costs as a thread grows, how long it holds the write lock, and how long others wait for it.
 
-python -m benchmarks.production.long_threads [--servers] [--turns 60] [--steps 120]
+python -m benchmarks.production.long_threads [--servers] [--turns 50] [--steps 120]
 
 In each turn a SQL agent fails once, retries, and gets 8 results of 250 rows. While the turn is learned from,
 another user's agent runs in the same interpreter, and stores its traces in the same database.
 """
 
 import argparse
+import gc
 import re
-import statistics
 import threading
 import time
 from collections import defaultdict
@@ -20,8 +20,7 @@ from benchmarks.production import workload
 from lg_learning.testing import tool_call
 from lg_learning.text.values import digest
 
-RESULTS = 8
-REPORTED_TURNS = (2, 20, 60, 200)
+RESULTS, TURNS = 8, 20
 
 
 def calls_of(turn, results):
@@ -50,7 +49,11 @@ def answer(request):
 
 
 def is_learning(thread):
-    return thread.name in ("lg-learning-learning", "lg-learning-extraction", "lg-learning-indexing")
+    return thread.is_alive() and thread.name in (
+        "lg-learning-learning",
+        "lg-learning-extraction",
+        "lg-learning-indexing",
+    )
 
 
 def learning_seconds():
@@ -84,6 +87,14 @@ class Bench:
                     self.samples["the most CPU in one hold, ms"].append(time.thread_time() - began[1])
 
         machine._db._in_transaction = timed
+        gc.callbacks.append(self.time_collection)
+
+    def time_collection(self, phase, _):
+        """Python's collector holds the GIL throughout, on whichever thread sets it off."""
+        if phase == "start":
+            self.collection_began = time.thread_time()
+        else:
+            self.samples["longest garbage collection, ms"].append(time.thread_time() - self.collection_began)
 
     def run_other(self):
         self.others_runs += 1
@@ -108,9 +119,15 @@ class Bench:
         assert not self.machine.flush()
         return learning_seconds() - before
 
+    def converse(self, turns):
+        """Learn from each of these turns of one thread as it ends, and return the CPU seconds of all."""
+        seconds = sum(self.say("ann", turn) or self.learn() for turn in turns)
+        self.show(f"Turns {turns[0]} to {turns[-1]}", {"CPU a turn, ms": round(1000 * seconds / len(turns))})
+        return seconds
+
     def show(self, title, figures):
-        workload.show(title, figures | {name: round(1000 * max(each)) for name, each in self.samples.items()})
-        self.samples.clear()
+        samples, self.samples = self.samples, defaultdict(list)
+        workload.show(title, figures | {name: round(1000 * max(samples[name])) for name in sorted(samples)})
 
 
 def measure(place, turns, steps):
@@ -127,14 +144,14 @@ def measure(place, turns, steps):
         bench.say("first", 0)
         bench.show("A process's first turn, with its imports", {"CPU, ms": round(1000 * bench.learn())})
 
-        seconds = [bench.say("ann", turn) or bench.learn() for turn in range(1, turns + 1)]
-        means = {count: statistics.mean(seconds[:count]) for count in REPORTED_TURNS if count <= turns}
-        per_turn = {f"CPU a turn over {count} turns, ms": round(1000 * each) for count, each in means.items()}
-        bench.show("A thread, learned turn by turn", per_turn)
+        first, rest = bench.converse(range(1, 3)), bench.converse(range(3, TURNS + 1))
+        workload.show(
+            "Growth, where 10 is linear", {f"CPU of {TURNS} turns over that of 2": 1 + rest / first}
+        )
 
-        for turn in range(1, 21):
+        for turn in range(1, TURNS + 1):
             bench.say("bo", turn)
-        bench.show("20 turns, learned at once", {"CPU a turn, ms": round(1000 * bench.learn() / 20)})
+        bench.show(f"{TURNS} turns, learned at once", {"CPU a turn, ms": round(1000 * bench.learn() / TURNS)})
 
         bench.say("cy", 1, steps)
         bench.show(f"One run with {steps} results", {"CPU, ms": round(1000 * bench.learn())})
@@ -143,12 +160,15 @@ def measure(place, turns, steps):
             (each.text, each.status, each.user_id or "") for each in machine.learnings.list(limit=None)
         )
         workload.show("What was learned", {"lessons": len(learned), "digest": digest(*learned)})
+        if turns > TURNS:
+            bench.converse(range(TURNS + 1, turns + 1))
+        gc.callbacks.remove(bench.time_collection)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--servers", action="store_true")
-    parser.add_argument("--turns", type=int, default=60)
+    parser.add_argument("--turns", type=int, default=50)
     parser.add_argument("--steps", type=int, default=120)
     given = parser.parse_args()
     with workload.new_place(servers=given.servers) as (place, *_):

@@ -11,8 +11,11 @@ import random
 import statistics
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import psutil
 
 from benchmarks.production import workload
 
@@ -23,6 +26,15 @@ TENANTS = 3
 
 def _lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def _cpu_seconds():
+    """The CPU time of this process and all that it has started, living or not."""
+    seconds = 0
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            seconds += sum(process.cpu_times()[:4])
+    return seconds
 
 
 def _user(number, users):
@@ -115,7 +127,8 @@ def soak(place, *, runs, kills, processes=4, workers=0, seed=0):
 
         fleet = [start(slot) for slot in range(processes + workers)]
         try:
-            began = time.monotonic()
+            wait_for(1)
+            began, cpu_before = time.monotonic(), _cpu_seconds()
             for moment in sorted(chance.sample(range(1, share * processes), kills)):
                 wait_for(moment)
                 time.sleep(chance.random() * 0.05)
@@ -126,9 +139,11 @@ def soak(place, *, runs, kills, processes=4, workers=0, seed=0):
             wait_for(share * processes)
             answered = time.monotonic() - began
             # The fleet catches up by itself. This machine only watches.
-            while (left := machine.status().queue).pending and time.monotonic() < began + 60 + 4 * answered:
+            while (
+                left := machine._worker.queue.backlog()
+            ).pending and time.monotonic() < began + 60 + 4 * answered:
                 time.sleep(0.5)
-            learned = time.monotonic() - began
+            learned, cpu = time.monotonic() - began, _cpu_seconds() - cpu_before
         finally:
             for process in fleet:
                 process.kill()
@@ -151,7 +166,8 @@ def soak(place, *, runs, kills, processes=4, workers=0, seed=0):
         "turns of the longest thread": max(lengths)[0],
         "runs a second": len(done) / answered,
         "runs a second, until all is learned": len(done) / learned,
-        "median run, ms": cuts[49],
+        "CPU a run, servers and restarts included, ms": round(1000 * cpu / len(done)),
+        "median run, ms": round(cuts[49]),
         "99th percentile, ms": round(cuts[98]),
     }
     return figures, faults

@@ -30,6 +30,32 @@ def test_the_soak_notices_a_lesson_that_reaches_another_tenant(machine):
     assert soak.check_lessons(machine, []) == (0, soak.TENANTS)
 
 
+@pytest.mark.parametrize(
+    ("damage", "fault"),
+    [
+        ("INSERT INTO audit (lane, trace) SELECT lane, trace FROM audit", "traces not learned exactly once"),
+        ("DELETE FROM audit WHERE lane = 'rules'", "traces not learned exactly once"),
+        ("UPDATE audit SET n = -n", "users learned out of order"),
+        ("DELETE FROM lg_records WHERE store = 'user_memory'", "facts missing or doubled"),
+        ("UPDATE lg_traces SET tenant_id = 'branch1'", "runs without a trace"),
+        ("UPDATE lg_records SET text = 'Rex7n3'", "leaks between users"),
+    ],
+)
+def test_the_soak_notices_damage(make_machine, damage, fault):
+    machine, runs = make_machine(model=workload.learner(), record_only=True), []
+    workload.start_audit(workload.audit(machine))
+    for number in (3, 4):
+        given, config = workload.request(0, number, soak.TENANTS)
+        answer = workload.make_agent(machine).invoke(given, config)["messages"][-1].text
+        runs.append((0, number, str(config["run_id"]), answer))
+    assert not machine.flush()
+    assert not any(workload.verify(machine, runs, soak.TENANTS).values())
+
+    workload.sql(machine, damage)
+
+    assert workload.verify(machine, runs, soak.TENANTS)[fault]
+
+
 @pytest.mark.parametrize("name", ["chroma-folder-deleted", "learner-429"])
 def test_learning_catches_up_by_itself(name):
     with outages.SCENARIOS[name]() as (options, fault):
