@@ -1,11 +1,11 @@
 """Builds one run's context within its token budget, escaped and labelled as data."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from hashlib import blake2b
-from itertools import islice
+from itertools import groupby, islice
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -37,6 +37,7 @@ _OPENS_TAG = re.compile(r"[<＜](?=\s*/|[^\W\d]|[|!?\u200b-\u200f]|\s+(?:memory|
 _PLAIN = bytes(range(65, 91)) + bytes(range(97, 123)) + b" " + bytes(range(128, 192))
 _SHORTEST_CUT = 60
 _LINE_BREAK_TOKENS = 0.75
+_FRAMED_FIELDS = attrgetter("kind", "heading", "text")
 _TURNS_TITLE = "Past messages, oldest first"
 
 # How full the budget may be after each kind of item. Safety constraints may use all of it.
@@ -52,6 +53,7 @@ _NAMES_SHARE = 0.4  # Of the budget, for the names that work.
 _PLAYBOOK_SHARE = 0.5
 _MOST_EXAMPLES = 2  # With more, a small model copies one that does not fit.
 _MOST_TOOLS_WITHOUT_REMINDER = 2
+_MOST_CACHED_CHOICES = 256
 
 
 class Frame(NamedTuple):
@@ -93,6 +95,15 @@ class LessonSelection:
     withheld: list[Record]
 
 
+class PinnedLessons(NamedTuple):
+    """The lessons that are told for any query, as they fill an empty budget."""
+
+    packer: "BudgetPacker"
+    lessons: list[Record]
+    shown: set[int]
+    repeatable: list[int]
+
+
 class ContextBuilder:
     """Chooses what a run is told. Call `add_pinned`, then `add_matches`, then `context`."""
 
@@ -117,8 +128,11 @@ class ContextBuilder:
         self.shown: set[int] = set()
         self.repeatable: list[int] = []
 
-    def add_pinned(self) -> None:
-        """Add what is recalled for any query. It goes first, so that no query can change it."""
+    def add_pinned(self, chosen: dict[Hashable, PinnedLessons]) -> None:
+        """Add what is recalled for any query. It goes first, so that no query can change it.
+
+        `chosen` keeps the choice of lessons from one run to the next.
+        """
         facts: list[IndexEntry] = []
         turns: list[IndexEntry] = []
         summaries: list[IndexEntry] = []
@@ -133,9 +147,12 @@ class ContextBuilder:
             self._add(entry, "always recalled", query_bound=False, share=share)
         if turns:
             self._add_constraint_turns(turns)
-        self._add_all_names()
-        self._add_pinned_lessons()
-        self._add_playbook()
+        pinned = self._pinned_lessons(chosen)
+        if self._packer.add_all(pinned.packer, share=_AFTER_LESSONS):
+            self._lessons, self.repeatable = [*pinned.lessons], pinned.repeatable
+            self.shown |= pinned.shown
+        else:
+            self._choose_lessons()
         for entry in summaries:
             self._add(entry, "about this conversation", query_bound=True, share=_AFTER_SUMMARY)
 
@@ -157,7 +174,8 @@ class ContextBuilder:
 
     def context(self, holdout: float) -> Context:
         """The result. A withheld lesson still uses its budget, so both arms see the same other items."""
-        withheld = [each.id for each in self._lessons if is_withheld(each, self._query.scope, holdout)]
+        scope = self._query.scope
+        withheld = [each.id for each in self._lessons if holdout and is_withheld(each, scope, holdout)]
         context = self._packer.context(without=withheld)
         context.lessons_shown = [each.id for each in self._lessons if each.id not in withheld]
         context.lessons_withheld = withheld
@@ -196,6 +214,31 @@ class ContextBuilder:
                 added = self._packer.add(hit, dated(hit), self._sections[TURNS, True], (entry.at, entry.id))
                 if added and text == entry.text:
                     self.seen_texts.add(text)
+
+    def _pinned_lessons(self, chosen: dict[Hashable, PinnedLessons]) -> PinnedLessons:
+        """They are chosen again only when a lesson changes or expires, or for other tools."""
+        tools, versions = self._query.tools, []
+        for partition in self._partitions:
+            with partition.lock:
+                if partition.index.lesson_by_key:
+                    versions.append(
+                        (partition.name, partition.version, partition.epoch, partition.view.expires)
+                    )
+        key = None if tools is None else frozenset(tools), *versions
+        if (pinned := chosen.get(key)) is None:
+            alone = ContextBuilder(
+                self._query, self._plans, self._partitions, self._sections, self._packer.budget
+            )
+            alone._choose_lessons()
+            if len(chosen) >= _MOST_CACHED_CHOICES:
+                chosen.clear()
+            pinned = chosen[key] = PinnedLessons(alone._packer, alone._lessons, alone.shown, alone.repeatable)
+        return pinned
+
+    def _choose_lessons(self) -> None:
+        self._add_all_names()
+        self._add_pinned_lessons()
+        self._add_playbook()
 
     def _add_all_names(self) -> None:
         """Add every name that works, if they all fit. Of a larger schema, the query's matches are added."""
@@ -324,9 +367,9 @@ class BudgetPacker:
     """Collects lines by section, within a token budget."""
 
     def __init__(self, budget: int) -> None:
-        self._budget = budget
+        self.budget = budget
         self._used = 0.0
-        self._lines: dict[Section, list[tuple[Any, str, Hit]]] = {}
+        self._lines: dict[Section, list[tuple[Any, Line, Hit]]] = {}
         self._frames: set[tuple[bool, str]] = set()
         self.ids: set[int] = set()
 
@@ -338,7 +381,7 @@ class BudgetPacker:
         if section not in self._lines:
             is_open = (section.query_bound, section.frame.tag) in self._frames
             overhead = section.heading_cost + (0 if is_open else section.frame_cost)
-        room = self._budget * share - self._used - overhead
+        room = self.budget * share - self._used - overhead
         line, cost = line_of(text)
         while cost > room:
             size = int(len(line) * room / cost) - 8
@@ -349,26 +392,32 @@ class BudgetPacker:
         if overhead:
             self._frames.add((section.query_bound, section.frame.tag))
             self._lines[section] = []
-        self._lines[section].append((order, line, hit))
+        written = Line(hit.id, hit.quoted_id, hit.kind, section.heading, line, not section.query_bound)
+        self._lines[section].append((order, written, hit))
         self._used += cost + overhead
         self.ids.add(hit.id)
         return True
 
+    def add_all(self, other: "BudgetPacker", *, share: float) -> bool:
+        """Add the lines of sections that this has none of, if the budget is then at most `share` full."""
+        if self._used and self._used + other._used > self.budget * share:
+            return False
+        self._lines |= {section: [*lines] for section, lines in other._lines.items()}
+        self._frames |= other._frames
+        self._used += other._used
+        self.ids |= other.ids
+        return True
+
     def context(self, *, without: Collection[int] = ()) -> Context:
-        lines: list[Line] = []
+        parts: tuple[list[Line], list[Line]] = [], []
         items: dict[int, Hit] = {}
         for section in sorted(self._lines, key=attrgetter("query_bound", "rank")):
-            for _, text, hit in sorted(self._lines[section], key=itemgetter(0)):
+            for _, line, hit in sorted(self._lines[section], key=itemgetter(0)):
                 if hit.id not in without:
-                    lines.append(
-                        Line(hit.id, hit.quoted_id, hit.kind, section.heading, text, not section.query_bound)
-                    )
+                    parts[section.query_bound].append(line)
                     items.setdefault(hit.id, hit)
-        stable, relevant = (
-            framed((line.kind, line.heading, line.text) for line in lines if line.stable is part)
-            for part in (True, False)
-        )
-        return Context(stable, relevant, [*items.values()], lines=lines)
+        stable, relevant = [framed(map(_FRAMED_FIELDS, part)) for part in parts]
+        return Context(stable, relevant, [*items.values()], lines=[*parts[0], *parts[1]])
 
 
 def sections(stores: Mapping[str, Store]) -> dict[tuple[str, bool], Section]:
@@ -398,15 +447,17 @@ def frame_of(kind: str) -> Frame:
 def framed(lines: Iterable[tuple[str, str, str]], introduced: Collection[Frame] = ()) -> str:
     """Lines, each given as its kind, heading and text, under their headings and inside their frames."""
     sections: dict[Frame, dict[str, list[str]]] = {}
-    for kind, heading, text in lines:
+    for (kind, heading), rows in groupby(lines, itemgetter(0, 1)):
         frame = frame_of(kind)
         frame = Frame(frame.tag, SHORT_PREFACE) if frame in introduced else frame
-        sections.setdefault(frame, {}).setdefault(heading, []).append(text)
+        sections.setdefault(frame, {}).setdefault(heading, []).extend(map(itemgetter(2), rows))
     blocks = []
     for frame, by_heading in sections.items():
         # Lines with no heading go first, or they would seem to belong to the heading above them.
         ordered = sorted(by_heading.items(), key=lambda section: bool(section[0]))
-        blocks.append(frame.around(line for heading, texts in ordered for line in (heading, *texts) if line))
+        blocks.append(
+            frame.around([line for heading, texts in ordered for line in (heading, *texts) if line])
+        )
     return "\n".join(blocks)
 
 

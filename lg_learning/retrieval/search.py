@@ -104,15 +104,15 @@ def search_partitions(
     limits: EmbeddingLimits,
 ) -> tuple[list[Hit], list[Candidate]]:
     """Hits and candidates, best first. Each partition gives hits up to the limit, plus related records."""
-    partitions = [partition for partition in partitions if partition.index.row_of]
-    if not (partitions and query.texts and options.limit):
+    searched = [partition for partition in partitions if _has_more(partition, options)]
+    if not (searched and query.texts and options.limit):
         return [], []
     deadline = monotonic() + limits.seconds
-    query_vectors = scorer.embed(query.texts, partitions, limits)
+    query_vectors = scorer.embed(query.texts, searched, limits)
     any_keyword = not (options.for_run and query_vectors and scorer.is_semantic)
     hits: list[Hit] = []
     candidates: list[Candidate] = []
-    for partition in partitions:
+    for partition in searched:
         plan, nearest = plans[partition.name], None
         if (
             plan.shares_lessons
@@ -159,6 +159,13 @@ def search_partitions(
     hits.sort(key=attrgetter("score"), reverse=True)
     candidates.sort(key=attrgetter("hit.score"), reverse=True)
     return hits, candidates
+
+
+def _has_more(partition: CachedPartition, options: SearchOptions) -> bool:
+    """Whether a search could add anything. A few lessons are all shown without one."""
+    with partition.lock:
+        ids = partition.index.row_of.keys()
+        return not ids <= options.shown or not ids.isdisjoint(options.repeatable)
 
 
 def is_shared(key: str, own: CachedPartition, partitions: Sequence[CachedPartition]) -> bool:

@@ -1,6 +1,6 @@
 """The entry point of retrieval: a run's context, searches, and upkeep of the vectors."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from lg_learning.errors import EmbeddingError
 from lg_learning.retrieval import context
 from lg_learning.retrieval.cache import CachedPartition, PartitionCache, PartitionPlanner
 from lg_learning.retrieval.chroma import ChromaIndex, connection_for
-from lg_learning.retrieval.context import ContextBuilder, LessonSelection
+from lg_learning.retrieval.context import ContextBuilder, LessonSelection, PinnedLessons
 from lg_learning.retrieval.embeddings import DIRECT_TIMEOUT_FACTOR, Backfill, Embedder
 from lg_learning.retrieval.ranking import ParsedQuery
 from lg_learning.retrieval.reranking import SPARE_CANDIDATES, Reranker
@@ -86,6 +86,7 @@ class RecallService:
             keep=self._keep_embedder,
             recall_timeout=self._settings.recall_timeout,
         )
+        self._pinned_lessons: dict[Hashable, PinnedLessons] = {}
         self._backfill = Backfill(db, project, self._embedder)
         connection = connection_for(self._chroma_target, db.folder)
         self._chroma = ChromaIndex(db, connection, reporter) if connection else None
@@ -122,7 +123,7 @@ class RecallService:
             return Context()
         budget = self._settings.recall_tokens
         builder = ContextBuilder(query, plans, partitions, self._sections, budget)
-        builder.add_pinned()
+        builder.add_pinned(self._pinned_lessons)
         options = SearchOptions(
             max(budget // _TOKENS_PER_MATCH, 6),
             for_run=True,
@@ -221,6 +222,7 @@ class RecallService:
     def erase(self) -> bool:
         """Purge removed records from caches and Chroma. False if Chroma's old data could not go yet."""
         self._cache.clear()
+        self._pinned_lessons.clear()
         self._embedder.forget()
         context.constraints_in.cache_clear()
         context.line_of.cache_clear()
