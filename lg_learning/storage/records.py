@@ -8,7 +8,7 @@ from typing import Any, TypedDict, Unpack
 from zlib import crc32
 
 import orjson
-from sqlalchemy import ColumnElement, Integer, bindparam, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Integer, bindparam, func, insert, literal_column, or_, select, update
 
 from lg_learning.runtime import clock
 from lg_learning.storage import locks, partitions
@@ -271,8 +271,10 @@ class RecordRepository(Repository):
 KnownVector = Callable[[str], Embedding | None]
 """Gives a text's embedding if recall has just computed it, and otherwise `None`."""
 
+# With a bound store, SQLite would plan the statement again each time, to see if the lessons' index applies.
+_IS_TURN = records.c.store == literal_column(f"'{TURNS}'")
 _WITH_ID = select(records.c.id, records.c.status, records.c.meta).where(
-    records.c.scope == bindparam("scope"), records.c.store == TURNS, records.c.key == bindparam("key")
+    records.c.scope == bindparam("scope"), _IS_TURN, records.c.key == bindparam("key")
 )
 # Two statements, because Postgres uses no index for IS NOT DISTINCT FROM.
 _IN_THREAD = Prepared(lambda _: _WITH_ID.where(records.c.thread_id == bindparam("thread")))

@@ -1,3 +1,6 @@
+import random
+from itertools import product
+
 import pytest
 from langchain.agents import create_agent
 from langchain_core.prompts import ChatPromptTemplate
@@ -5,6 +8,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 
+from lg_learning.retrieval.context import BudgetPacker
 from lg_learning.retrieval.service import RecallService
 from lg_learning.testing import ScriptedModel, tool_call
 from lg_learning.types import LESSONS, Record
@@ -246,3 +250,22 @@ def test_an_unshared_lesson_serves_its_owner_until_a_shared_twin_does(machine):
     assert [each.id for each in machine._recall_service.lessons(machine.settings.scope("ann")).shown] == [
         shared
     ]
+
+
+def test_a_kept_choice_of_lessons_gives_what_a_new_choice_would(make_machine, monkeypatch):
+    machine, rng, lessons = make_machine(recall_tokens=200), random.Random(0), []
+    for step in range(40):
+        match rng.randrange(4):
+            case 0 if lessons:
+                machine.learnings.delete(lessons.pop(rng.randrange(len(lessons))).id)
+            case 1:
+                machine.memories.add(f"Is allergic to the nut number {step}.", user_id="ann")
+            case _:
+                tool = rng.choice([None, "find", "pay"])
+                lessons.append(machine.learnings.add(f"Rule {step}: check{' twice' * step}.", tool=tool))
+        for user, tools in product(["ann", "bo"], [None, ["find"], []]):
+            kept = machine.recall("Which rule?", user_id=user, tools=tools)
+            with monkeypatch.context() as patch:
+                patch.setattr(BudgetPacker, "add_all", lambda *_, **__: False)
+                new = machine.recall("Which rule?", user_id=user, tools=tools)
+            assert (kept.lines, kept.lessons_shown) == (new.lines, new.lessons_shown)
