@@ -15,9 +15,11 @@ from langchain.agents.middleware import ModelRequest, wrap_model_call
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.messages.ai import UsageMetadata
 from langchain_core.runnables import Runnable
 from langchain_core.tools import StructuredTool
 from langchain_core.utils.json import parse_partial_json
+from openai import LengthFinishReasonError
 
 from benchmarks.learning.answer_cache import AnswerCache
 from benchmarks.sql.data import Database, Run, answers, question
@@ -103,6 +105,20 @@ def attempts(messages: Sequence[BaseMessage]) -> list[tuple[str, str]]:
     ]
 
 
+def reply_with_query(model: BaseChatModel, messages: Sequence[BaseMessage]) -> AIMessage:
+    """The model's reply as JSON. One that runs into the limit on tokens counts as far as it got."""
+    try:
+        return model.invoke(messages, response_format=QUERY_FORMAT)
+    except LengthFinishReasonError as error:
+        usage = error.completion.usage
+        tokens = UsageMetadata(
+            input_tokens=usage.prompt_tokens,
+            output_tokens=usage.completion_tokens,
+            total_tokens=usage.total_tokens,
+        )
+        return AIMessage(error.completion.choices[0].message.content, usage_metadata=tokens)
+
+
 def sql_agent(
     model: BaseChatModel,
     database: Database,
@@ -125,7 +141,7 @@ def sql_agent(
             return handler(request.override(tool_choice="required"))
         # After an error a small model explains and never retries, even with `tool_choice`. A schema binds it.
         history = [(AIMessage if each.type == "ai" else HumanMessage)(each.text) for each in request.messages]
-        reply = model.invoke([request.system_message, *history], response_format=QUERY_FORMAT)
+        reply = reply_with_query(model, [request.system_message, *history])
         call = {"name": "run_sql", "args": parse_partial_json(reply.text) or {}, "id": f"call_{made}"}
         return AIMessage(reply.text, tool_calls=[call], usage_metadata=reply.usage_metadata)
 
