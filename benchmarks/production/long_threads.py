@@ -1,6 +1,6 @@
 """What learning costs as a thread grows, how long it holds the write lock, and how long others wait for it.
 
-python -m benchmarks.production.long_threads [--servers] [--turns 50] [--steps 120]
+python -m benchmarks.production.long_threads [--servers] [--gc-freeze] [--turns 50] [--steps 120]
 
 In each turn a SQL agent fails once, retries, and gets 8 results of 250 rows. While the turn is learned from,
 another user's agent runs in the same interpreter, and stores its traces in the same database.
@@ -130,7 +130,7 @@ class Bench:
         workload.show(title, figures | {name: round(1000 * max(samples[name])) for name in sorted(samples)})
 
 
-def measure(place, turns, steps):
+def measure(place, turns, steps, *, freeze):
     with (
         workload.make_machine(place, model=workload.forgetful(answer), record_only=True) as machine,
         workload.make_machine(place, project="other", record_only=True) as other,
@@ -143,6 +143,8 @@ def measure(place, turns, steps):
         bench.show("With no learning", {})
         bench.say("first", 0)
         bench.show("A process's first turn, with its imports", {"CPU, ms": round(1000 * bench.learn())})
+        if freeze:
+            gc.freeze()
 
         first, rest = bench.converse(range(1, 3)), bench.converse(range(3, TURNS + 1))
         workload.show(
@@ -168,11 +170,12 @@ def measure(place, turns, steps):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--servers", action="store_true")
+    parser.add_argument("--gc-freeze", action="store_true", help="call gc.freeze() after the first turn")
     parser.add_argument("--turns", type=int, default=50)
     parser.add_argument("--steps", type=int, default=120)
     given = parser.parse_args()
     with workload.new_place(servers=given.servers) as (place, *_):
-        measure(place, given.turns, given.steps)
+        measure(place, given.turns, given.steps, freeze=given.gc_freeze)
 
 
 if __name__ == "__main__":
