@@ -79,6 +79,7 @@ def test_forgetting_a_tenant_leaves_no_byte_of_it_and_all_of_the_others(machine,
     assert erasure.removed["traces"] == 4
     assert traces_of(machine, storage, "zanzibar", "acme") == []
     after = {name: len(held) for name, held in rows(machine).items()}
+    before["lg_properties"] += 1  # The random mark that tells other processes of a removal.
     assert after == before | {"lg_confidences": after["lg_confidences"]}
     assert "Be brief." in told(machine, "Be brief", tenant_id="acme")
 
