@@ -91,14 +91,19 @@ class FreeText:
         return self.sql is not None and self.sql.is_lookup
 
 
-def free_texts(call: ToolCall) -> Iterator[FreeText]:
-    """The arguments of a call that are written in a language."""
+def code_arguments(call: ToolCall) -> Iterator[tuple[str, set[str], bool]]:
+    """The texts that are named as code or commands, each with its name's words and whether it is alone."""
     texts = [(path, value) for path, value in leaves(call.input) if isinstance(value, str)]
     for path, text in texts:
         # The tool's name speaks for its only text.
         words = {*name_words(last_key(path)), *(name_words(call.name) if len(texts) == 1 else ())}
-        if len(text) > _MAX_TEXT_CHARS or words.isdisjoint(_RUNS_CODE | _RUNS_COMMANDS):
-            continue
+        if len(text) <= _MAX_TEXT_CHARS and not words.isdisjoint(_RUNS_CODE | _RUNS_COMMANDS):
+            yield text, words, len(texts) == 1
+
+
+def free_texts(call: ToolCall) -> Iterator[FreeText]:
+    """The arguments of a call that are written in a language."""
+    for text, words, is_alone in code_arguments(call):
         if _STARTS_AS_SQL.match(text):
             from lg_learning.lessons.sql_names import read_sql
 
@@ -108,7 +113,7 @@ def free_texts(call: ToolCall) -> Iterator[FreeText]:
             if found.sql and text.strip() not in found.result:
                 yield found
         elif not words.isdisjoint(_RUNS_COMMANDS):
-            if len(texts) == 1 or " " in text:  # Beside other texts, one word is the name of an action.
+            if is_alone or " " in text:  # Beside other texts, one word is the name of an action.
                 yield FreeText(call, text, "shell")
         elif _names_in_code(text):
             yield FreeText(call, text, "other")

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import orjson
 
-from lg_learning.lessons.call_names import FreeText, free_texts
+from lg_learning.lessons.call_names import FreeText, code_arguments, free_texts
 from lg_learning.lessons.retries import CallNotes, RetryFinder
 from lg_learning.lessons.sharing import Material
 from lg_learning.storage.database import Session
@@ -47,6 +47,8 @@ class RunView:
 
     def texts(self, call: ToolCall) -> list[FreeText]:
         """The queries, commands and code in a call of `thread`."""
+        if "notes" not in vars(self) and not any(code_arguments(call)):
+            return []  # As for most calls, which is no reason to load the thread.
         found = self.notes.once(call, "texts", lambda: list(free_texts(call)))
         return [each if each.call is call else replace(each, call=call) for each in found]
 
