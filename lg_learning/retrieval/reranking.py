@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 SPARE_CANDIDATES = 20
 """How many records a reranker is shown besides those that would be returned without it."""
-_RANK_OFFSET = 10  # The constant of reciprocal rank fusion. The usual 60 is for far longer lists.
+# For reciprocal rank fusion. With so small an offset, the first few of either ranking always have a place.
+_RANK_OFFSET = 3
+_COMPRESSOR_WEIGHT = 0.5
 
 
 class Reranker:
@@ -104,7 +106,8 @@ def _fused(order: list[int], places: int) -> list[int]:
     """
     own_rank = {at: rank for rank, at in enumerate(sorted(order))}
     fused = {
-        at: 1 / (_RANK_OFFSET + rank) + 1 / (_RANK_OFFSET + own_rank[at]) for rank, at in enumerate(order)
+        at: _COMPRESSOR_WEIGHT / (_RANK_OFFSET + rank) + 1 / (_RANK_OFFSET + own_rank[at])
+        for rank, at in enumerate(order)
     }
     best = set(sorted(order, key=lambda at: (at != order[0], -fused[at]))[:places])
     return [at for at in order if at in best]
