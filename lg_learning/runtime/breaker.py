@@ -1,11 +1,12 @@
 """The circuit breaker, and calls to a service that may fail or hang."""
 
+import atexit
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextvars import Context
 from functools import partial
 from threading import Event, Lock, Thread, main_thread
-from time import monotonic
+from time import monotonic, process_time
 from typing import Any, TypeVar
 
 from lg_learning.errors import LearningError
@@ -16,6 +17,21 @@ T = TypeVar("T")
 NATIVE_SECONDS = 15.0
 """How long closing waits for a call that is running native code."""
 _TRIAL_SHARE = 1 / 8  # Of the timeout, for a call made while the breaker is half open.
+_WATCH_SECONDS, _BUSY_SECONDS = 0.2, 0.01
+_calls: set[Future[Any]] = set()
+
+
+@atexit.register
+def _finish_busy_calls() -> None:
+    """Wait for calls that are computing, since a local model's thread aborts the process if it is cut off.
+
+    A call that waits for the network uses no CPU, and is left behind.
+    """
+    deadline, used = monotonic() + NATIVE_SECONDS, process_time()
+    while wait(_calls.copy(), _WATCH_SECONDS).not_done and monotonic() < deadline:
+        before, used = used, process_time()
+        if used - before < _BUSY_SECONDS:
+            return
 
 
 class CircuitBreaker:
@@ -138,6 +154,8 @@ class GuardedService:
         self.check_breaker()
         seconds = timeout * _TRIAL_SHARE if self.failure and not background else timeout
         future = self.start(work)
+        _calls.add(future)
+        future.add_done_callback(_calls.discard)
         try:
             error = future.exception(seconds)
         except TimeoutError:

@@ -272,6 +272,32 @@ def test_a_hung_reranker_is_left_behind_and_used_again_once_it_answers(orchard, 
     assert machine.status().index["reranker_failure"] is None
 
 
+LATE_AT_EXIT = """
+    import sys, time
+    from lg_learning import LearningMachine
+    from lg_learning.testing import HashEmbeddings
+
+    class Late:
+        def compress_documents(self, documents, query):
+            time.sleep(float(sys.argv[2]))
+            while time.thread_time() < 0.7:
+                pass
+            print("finished", flush=True)
+            return documents
+
+    machine = LearningMachine(
+        storage=sys.argv[1], embeddings=HashEmbeddings(), reranker=Late(), recall_timeout=0.3
+    )
+    machine.memories.add("Keeps bees", user_id="ann")
+    assert machine.search("bees", user_id="ann")
+"""
+
+
+@pytest.mark.parametrize(("idle_seconds", "printed"), [(0, "finished\n"), (10, "")])
+def test_exit_waits_for_a_late_reranker_only_while_it_computes(python, tmp_path, idle_seconds, printed):
+    assert python(LATE_AT_EXIT, tmp_path, idle_seconds).stdout == printed
+
+
 def test_a_run_does_not_wait_for_the_reranker_after_the_embedder_took_its_time(orchard, make_machine, ask):
     answering, compressor = Event(), Compressor()
 
