@@ -696,6 +696,8 @@ class Line(NamedTuple):
     heading: str
     text: str
     stable: bool
+    checksum: int
+    """Of the record's text as it was recalled. A run keeps its lines, and the record may be rewritten."""
 
 
 @dataclass(slots=True, repr=False)

@@ -9,6 +9,7 @@ from lg_learning.config import FailureRule
 from lg_learning.lessons import error_text
 from lg_learning.lessons.sharing import failure_kind_in, id_under, topic_digest
 from lg_learning.retrieval.context import LessonSelection, lesson_line, line_of
+from lg_learning.storage.injections import checksum
 from lg_learning.tracing.failures import failure_in
 from lg_learning.tracing.messages import ToolResult, read_leniently, role_of
 from lg_learning.tracing.tool_calls import RunEvent, ToolCallCollector, ToolEvent
@@ -83,7 +84,9 @@ def help_for(calls: Iterable[ToolCall], lessons: LessonSelection, scope: Scope, 
             context.lessons_withheld.append(lesson.id)
         else:
             context.lessons_shown.append(lesson.id)
-            context.lines.append(Line(lesson.id, None, LESSONS, HELP_HEADING, text, stable=False))
+            context.lines.append(
+                Line(lesson.id, None, LESSONS, HELP_HEADING, text, False, checksum(lesson.text))
+            )
     return context
 
 

@@ -37,7 +37,7 @@ from lg_learning.retrieval.service import RecallService
 from lg_learning.runtime import clock
 from lg_learning.runtime.reporting import ErrorReporter
 from lg_learning.storage.database import Database
-from lg_learning.storage.injections import InjectedLine, Injection, is_intact, owner_of
+from lg_learning.storage.injections import InjectedLine, Injection, checksum, is_intact, owner_of
 from lg_learning.text.excerpts import CUT, CUT_AT_END
 from lg_learning.text.truncation import truncate
 from lg_learning.tracing.messages import role_of
@@ -314,10 +314,12 @@ class Conversation:
                 continue
             if new and new.id in self.log.current and self._injector.recall_service.serves(new, self.scope):
                 text = line_of(truncate(_text_of(new), _UPDATE_CHARS, CUT_AT_END))[0]
-                updates[new.id] = self._stored(Line(new.id, None, new.store, UPDATED, text, stable=False))
+                update = Line(new.id, None, new.store, UPDATED, text, False, checksum(new.text))
+                updates[new.id] = self._stored(update)
             elif line.kind not in self._injector.thread_stores:
                 text = truncate(line.text, _WITHDRAWN_CHARS, CUT_AT_END)
-                updates[id] = self._stored(Line(id, line.quoted_id, line.kind, WITHDRAWN, text, stable=False))
+                update = Line(id, line.quoted_id, line.kind, WITHDRAWN, text, False, line.checksum)
+                updates[id] = self._stored(update)
         return sorted(updates.values(), key=lambda line: line.heading)
 
     def _adds_nothing(self, new: Record, old: InjectedLine) -> bool:
@@ -327,12 +329,12 @@ class Conversation:
         return is_summary or (same_words and old.heading != WITHDRAWN)
 
     def _offer(self, lines: Iterable[Line]) -> Lines:
-        """Recall's lines in their stored form, without those that have gone since the run recalled."""
+        """Recall's lines in their stored form, without those deleted or rewritten since the run recalled."""
         stored = [self._stored(line) for line in lines if line.record_id in self.log.current]
-        return tuple([line for line in stored if line.quoted_id is None or is_intact(line, self.log.states)])
+        return tuple([line for line in stored if is_intact(line, self.log.states)])
 
     def _stored(self, line: Line) -> InjectedLine:
-        return stored_line(self.scope.project, self._owner, line, self.log.states[line.record_id].checksum)
+        return stored_line(self.scope.project, self._owner, line)
 
     def _edited(self, request: ModelInput, told: RecalledText, blocks: list[Block]) -> tuple[list[Any], str]:
         """The messages after the system prompt as they are sent, and a digest of all that was changed."""

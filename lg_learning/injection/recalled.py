@@ -75,10 +75,11 @@ def recalled_items(lines: Iterable[Line | InjectedLine]) -> list[RecalledItem]:
 
 
 @lru_cache(maxsize=8192)
-def stored_line(project: str, owner: str, line: Line, checksum: int) -> InjectedLine:
+def stored_line(project: str, owner: str, line: Line) -> InjectedLine:
     """A line as it is stored. All who are told a lesson share its line, so a new user adds no copy of it."""
-    id = digest(project, "" if line.kind == LESSONS else owner, str(line.record_id), line.heading, line.text)
-    return InjectedLine(id, line.record_id, line.quoted_id, checksum, line.kind, line.heading, line.text)
+    fields = line.record_id, line.quoted_id, line.checksum, line.kind, line.heading, line.text
+    # Processes cache a line by its id, so the id has to stand for every field.
+    return InjectedLine(digest(project, "" if line.kind == LESSONS else owner, *map(str, fields)), *fields)
 
 
 def clear_caches() -> None:

@@ -10,7 +10,9 @@ from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from lg_learning.retrieval.cache import CachedPartition, PartitionPlan
+from lg_learning.retrieval.index import PartitionIndex
 from lg_learning.retrieval.search import TURN_CHARS, hit_of, is_shared
+from lg_learning.storage.injections import checksum
 from lg_learning.storage.partitions import IndexEntry
 from lg_learning.stores.definitions import Store
 from lg_learning.text import flags
@@ -118,6 +120,7 @@ class ContextBuilder:
         self._query = query
         self._plans = plans
         self._partitions = partitions
+        self._indexes_at_start: list[tuple[PartitionIndex, int]] = []
         self._sections = sections
         self._packer = BudgetPacker(budget)
         self._lessons: list[Record] = []
@@ -138,6 +141,7 @@ class ContextBuilder:
         summaries: list[IndexEntry] = []
         for partition in self._partitions:
             with partition.lock:
+                self._indexes_at_start.append((partition.index, partition.index.size))
                 self._gather(partition, facts, turns, summaries)
         # A store's only record, such as the profile, goes after the safety constraints and before the rest.
         facts.sort(key=lambda entry: (not entry.text_flags & flags.SAFETY, bool(entry.key), -entry.id))
@@ -168,7 +172,9 @@ class ContextBuilder:
         for rank, hit in enumerate(hits):
             if hit.kind != LESSONS:
                 order = (hit.at.timestamp(), hit.id) if hit.kind == TURNS else (rank, 0)
-                self._packer.add(hit, dated(hit), self._sections[hit.kind, True], order, cut=not rank)
+                if source := self._unchanged_text(hit.id):
+                    section = self._sections[hit.kind, True]
+                    self._packer.add(hit, source, dated(hit), section, order, cut=not rank)
             elif hit.id in records and applies(records[hit.id], self._query.tools):
                 self._add_matching_lesson(records[hit.id], hit)
 
@@ -181,6 +187,13 @@ class ContextBuilder:
         context.lessons_withheld = withheld
         context.lesson_tools = {each.id: tool for each in self._lessons if (tool := each.data.get("tool"))}
         return context
+
+    def _unchanged_text(self, record_id: int) -> str:
+        """A hit's whole text. Empty if another thread loaded a change to it meanwhile, which adds a row."""
+        for index, size in self._indexes_at_start:
+            if (row := index.row_of.get(record_id, size)) < size:
+                return index.entry(row).text
+        return ""
 
     def _gather(
         self,
@@ -211,7 +224,8 @@ class ContextBuilder:
                     continue
                 text = constraints_in(entry.text)[0]
                 hit = hit_of(entry, text, 1.0, "states a standing constraint")
-                added = self._packer.add(hit, dated(hit), self._sections[TURNS, True], (entry.at, entry.id))
+                section = self._sections[TURNS, True]
+                added = self._packer.add(hit, entry.text, dated(hit), section, (entry.at, entry.id))
                 if added and text == entry.text:
                     self.seen_texts.add(text)
 
@@ -325,7 +339,11 @@ class ContextBuilder:
         for lesson in its[:_MOST_REMINDERS]:
             last = ("\U0010ffff", lesson.lineage)
             self._packer.add(
-                replace(best, id=lesson.id), lesson_line(lesson), self._sections[LESSONS, True], last
+                replace(best, id=lesson.id),
+                lesson.text,
+                lesson_line(lesson),
+                self._sections[LESSONS, True],
+                last,
             )
 
     def _may_be_about_another_tool(self, tool: str) -> bool:
@@ -342,14 +360,16 @@ class ContextBuilder:
     def _add(self, entry: IndexEntry, reason: str, *, query_bound: bool, share: float) -> None:
         hit = hit_of(entry, entry.text, 1.0, reason)
         section = self._sections[entry.store, query_bound]
-        if self._packer.add(hit, entry.text, section, (-1, entry.id), share=share, cut=True):
+        if self._packer.add(hit, entry.text, entry.text, section, (-1, entry.id), share=share, cut=True):
             self.shown.add(entry.id)
 
     def _add_lesson(self, lesson: Record, hit: Hit, *, query_bound: bool, share: float) -> bool:
         order = (lesson.data.get("tool") or "", lesson.lineage)
         section = self._sections[LESSONS, query_bound]
         cut = not self._lessons and lesson not in self._examples
-        if added := self._packer.add(hit, lesson_line(lesson), section, order, share=share, cut=cut):
+        if added := self._packer.add(
+            hit, lesson.text, lesson_line(lesson), section, order, share=share, cut=cut
+        ):
             self._lessons.append(lesson)
             self.shown.add(lesson.id)
         return added
@@ -374,9 +394,20 @@ class BudgetPacker:
         self.ids: set[int] = set()
 
     def add(
-        self, hit: Hit, text: str, section: Section, order: Any, *, share: float = 1.0, cut: bool = False
+        self,
+        hit: Hit,
+        source: str,
+        text: str,
+        section: Section,
+        order: Any,
+        *,
+        share: float = 1.0,
+        cut: bool = False,
     ) -> bool:
-        """Add the item if the budget is then at most `share` full. With `cut`, shorten it to fit."""
+        """Add the item if the budget is then at most `share` full. With `cut`, shorten it to fit.
+
+        `source` is the record's own text, from which `text` was made.
+        """
         overhead = 0.0
         if section not in self._lines:
             is_open = (section.query_bound, section.frame.tag) in self._frames
@@ -392,7 +423,9 @@ class BudgetPacker:
         if overhead:
             self._frames.add((section.query_bound, section.frame.tag))
             self._lines[section] = []
-        written = Line(hit.id, hit.quoted_id, hit.kind, section.heading, line, not section.query_bound)
+        written = Line(
+            hit.id, hit.quoted_id, hit.kind, section.heading, line, not section.query_bound, checksum(source)
+        )
         self._lines[section].append((order, written, hit))
         self._used += cost + overhead
         self.ids.add(hit.id)

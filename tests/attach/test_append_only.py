@@ -4,6 +4,7 @@ import copy
 import io
 import random
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from langchain.agents import create_agent
@@ -14,6 +15,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
+from lg_learning import EntityMemoryConfig
 from lg_learning.injection.history import HistoryCache
 from lg_learning.injection.request import ModelInput
 from lg_learning.retrieval.context import count_tokens
@@ -377,6 +379,37 @@ def test_text_deleted_during_a_run_leaves_its_next_request(machine, adapter):
         attached(adapter, machine, server.chat_model(), [deleting]).invoke(ask(QUESTION), ids())
     assert [FACT in text_of(prompt) for prompt in server.prompts] == [True, False]
     assert FACT.encode() not in exported(machine)
+
+
+@pytest.fixture
+def team(make_machine):
+    """Makes machines with a shared entity, which forgetting bo rewrites in place."""
+    make = partial(make_machine, strict=True, entity_memory=EntityMemoryConfig(namespace="team"))
+    make().entities.add("Petrel", facts=["Owes the zebrafish money"], user_id="bo")
+    make().entities.add("Petrel", facts=["Makes kites"], user_id="cy")
+    return make
+
+
+def test_a_part_forgotten_during_a_run_leaves_its_next_request(team, adapter):
+    @tool("find_order")
+    def forgetting(order_id: str) -> str:
+        """Look an order up."""
+        team().forget("bo")
+        return "Shipped."
+
+    with Claude([LOOK_UP, "Done."]) as server:
+        attached(adapter, process := team(), server.chat_model(), [forgetting]).invoke(ask("Petrel?"), ids())
+    assert ["zebrafish" in text_of(prompt) for prompt in server.prompts] == [True, False]
+    assert b"zebrafish" not in exported(process)
+
+
+def test_a_part_forgotten_between_recall_and_the_request_is_not_told(team):
+    with (process := team()).task(user_id="ann", thread_id="t1") as task:
+        task.input("Petrel?")
+        assert "zebrafish" in task.context().text
+        team().forget("bo")
+        assert "zebrafish" not in str(process.inject([HumanMessage("Petrel?")]))
+    assert b"zebrafish" not in exported(process)
 
 
 @pytest.mark.folder_only
