@@ -432,10 +432,14 @@ class BudgetPacker:
         return True
 
     def add_all(self, other: "BudgetPacker", *, share: float) -> bool:
-        """Add the lines of sections that this has none of, if the budget is then at most `share` full."""
+        """Add the pinned lessons that another has packed, if the budget is then at most `share` full."""
         if self._used and self._used + other._used > self.budget * share:
             return False
-        self._lines |= {section: [*lines] for section, lines in other._lines.items()}
+        for section, lines in other._lines.items():  # With new hits, since a caller may edit theirs.
+            self._lines[section] = [
+                (order, line, Hit(hit.id, hit.text, hit.kind, hit.score, [*hit.sources], hit.at, hit.reason))
+                for order, line, hit in lines
+            ]
         self._frames |= other._frames
         self._used += other._used
         self.ids |= other.ids

@@ -269,3 +269,12 @@ def test_a_kept_choice_of_lessons_gives_what_a_new_choice_would(make_machine, mo
                 patch.setattr(BudgetPacker, "add_all", lambda *_, **__: False)
                 new = machine.recall("Which rule?", user_id=user, tools=tools)
             assert (kept.lines, kept.lessons_shown) == (new.lines, new.lessons_shown)
+
+
+def test_editing_a_recalled_item_does_not_change_another_users(machine):
+    machine.learnings.add("Write ids in upper case.", tool="find_order")
+    [item] = machine.recall("Hello", user_id="ann").items
+    item.text = "Ann's note"
+    item.sources.append("m1")
+    [item] = machine.recall("Hello", user_id="bo").items
+    assert (item.text, item.sources) == ("Write ids in upper case.", [])
