@@ -1,7 +1,7 @@
 """The log of what conversations were told, and one run's view of it."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,16 +26,21 @@ _UNSETTLED_MESSAGES = 32
 
 
 class SettledPast(NamedTuple):
-    """What the log says of a conversation's older messages. No row about them is still to come."""
+    """What the log says of a conversation's older messages."""
 
     length: int
     mark: int
     """The `MessageKeys.past` of that many messages."""
     rows: Mapping[str, Injection | None]
     past: Past
+    gaps: Sequence[str]
+    """The last key of each stretch of replies that had no rows. A run that is stored late may yet fill it."""
+
+    def is_start_of(self, request: ModelInput) -> bool:
+        return self.length <= len(request.messages) and request.up_to(self.length).past == self.mark
 
 
-_NOTHING_SETTLED = SettledPast(0, 0, {}, [])
+_NOTHING_SETTLED = SettledPast(0, 0, {}, [], ())
 
 
 class InjectionCache:
@@ -130,8 +135,7 @@ class InjectionLog:
         """Look up what the request's earlier requests carried, and the `wanted` keys."""
         conversation, total = request.up_to(0).key, len(request.messages)
         if total > _UNSETTLED_MESSAGES and not self._settled_in(request).length:
-            self._settled = self._cache.settled(conversation)
-            self.injections = {**self._settled_in(request).rows, **self.injections}
+            self._load_settled(request, conversation)
         settled = self._settled_in(request)
         keys = self._keys(request, settled.length, total)
         replies = {key: request.up_to(index).key for index, key in keys if request.parsed[index].reply_key}
@@ -142,8 +146,10 @@ class InjectionLog:
         self._load_injections(replies, [*wanted, *[key for _, key in keys if key not in replies]])
         if (count := total - _UNSETTLED_MESSAGES) > settled.length + _UNSETTLED_MESSAGES:
             rows = {key: known[key] for index, key in keys if index < count}
-            past = self.past(request, count)
-            self._settled = SettledPast(count, request.up_to(count).past, {**settled.rows, **rows}, past)
+            stretches = groupby((key for key in rows if key in replies), lambda key: rows[key] is None)
+            gaps = [*settled.gaps, *([*its_keys][-1] for is_gap, its_keys in stretches if is_gap)]
+            mark, past = request.up_to(count).past, self.past(request, count)
+            self._settled = SettledPast(count, mark, {**settled.rows, **rows}, past, gaps)
             self._cache.settle(conversation, self._settled)
 
     def past(self, request: ModelInput, count: int) -> Past:
@@ -158,10 +164,19 @@ class InjectionLog:
                 past.append((index, found))
         return past
 
+    def _load_settled(self, request: ModelInput, conversation: str) -> None:
+        """Take what the process knows of the older messages, unless rows have come that it lacked."""
+        settled = self._cache.settled(conversation)
+        if not settled.is_start_of(request):
+            return
+        if settled.gaps:
+            with self._db.read() as session:
+                if session.injections.injections(settled.gaps):
+                    return
+        self._settled, self.injections = settled, {**settled.rows, **self.injections}
+
     def _settled_in(self, request: ModelInput) -> SettledPast:
-        count, mark = self._settled[:2]
-        is_prefix = count <= len(request.messages) and request.up_to(count).past == mark
-        return self._settled if is_prefix else _NOTHING_SETTLED
+        return self._settled if self._settled.is_start_of(request) else _NOTHING_SETTLED
 
     def _keys(self, request: ModelInput, start: int, stop: int) -> list[tuple[int, str]]:
         """The index of each message that followed a request, with the key of that request's injection."""

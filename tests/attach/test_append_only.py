@@ -3,8 +3,10 @@
 import copy
 import io
 import random
+from contextvars import Context
 from datetime import timedelta
 from functools import partial
+from itertools import pairwise
 
 import pytest
 from langchain.agents import create_agent
@@ -514,6 +516,26 @@ def test_a_long_thread_is_sent_as_a_new_process_would_send_it(make_machine, monk
         if turn not in (0, 40):
             assert "Old 20" not in masked and len(looked_up) < 70
         history.append(reply)
+
+
+def test_processes_agree_on_a_thread_once_a_long_run_is_stored_late(machine, make_machine):
+    other, history = make_machine(strict=True), [HumanMessage(QUESTION)]
+
+    def send(process):
+        history.append(HumanMessage("Go on."))
+        with process.task(user_id="ann", thread_id="t1"):
+            history.append(ScriptedModel("Yes.").invoke(sent := process.inject(history)))
+        return [message.content for message in sent]
+
+    with machine.task(user_id="ann", thread_id="t1"):
+        for step in range(40):
+            model = ScriptedModel([tool_call("find_order", order_id=f"K{step}")])
+            history.append(reply := model.invoke(machine.inject(history)))
+            history.append(ToolMessage("Shipped.", tool_call_id=reply.tool_calls[0]["id"]))
+        Context().run(send, other)
+
+    requests = [send(process) for process in (machine, other, machine, other)]
+    assert all(new[: len(old)] == old for old, new in pairwise(requests))
 
 
 def test_users_share_a_lessons_line_and_pruning_keeps_it_for_newer_requests(
