@@ -82,6 +82,10 @@ def users(folder: Path) -> None:
     embeddings = Memo()
     queries = Writer(embeddings).queries(2 * FEW_USERS)
     embeddings.embed_documents(queries)
+    for count in (MANY_USERS, FEW_USERS):  # Into the system's page cache, or this would measure the disk.
+        with (folder / str(count) / "learning.db").open("rb") as file:
+            while file.read(2**20):
+                pass
     machines = {
         n: LearningMachine(storage=folder / str(n), embeddings=embeddings) for n in (FEW_USERS, MANY_USERS)
     }
