@@ -150,6 +150,16 @@ class RetryFinder:
             self._outcomes[id(failed)] = self._find(failed)
         return self._outcomes[id(failed)]
 
+    def recovery(self, failed: ToolCall) -> ToolCall | None:
+        """The call that put a failure right: its retry, or else a rewrite that is too unlike it for one.
+
+        Only what does not exist calls for a rewrite. After a refusal, one could be an override.
+        """
+        retry = self.outcome(failed).retry
+        if retry is None and free_text.UNKNOWN.search(error_text.message(failed)):
+            return next(self._after(failed, failed.name), None)
+        return retry
+
     def awaits_retry(self, failed: ToolCall) -> bool:
         """Whether a failed call has no retry, and a later call could still be taken for one."""
         return self.outcome(failed).retry is None and len(self._candidates(failed)) < _CANDIDATES

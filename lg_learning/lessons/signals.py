@@ -68,7 +68,9 @@ def _has_unexplained_recovery(session: Session, run: RunView) -> bool:
     def is_unexplained(failed: ToolCall) -> bool:
         outcome = run.retries.outcome(failed)
         explained = outcome.rules or outcome.overrides or outcome.passed
-        return not explained and id(outcome.retry) in own and not error_text.is_transient(failed)
+        return (
+            not explained and id(run.retries.recovery(failed)) in own and not error_text.is_transient(failed)
+        )
 
     own = set(map(id, run.calls))
     failed = [call for trace in run.thread for call in trace.failures]

@@ -151,6 +151,18 @@ def test_a_correction_or_a_recovery_teaches_though_the_score_is_good(learner, me
     assert (written(learner, "ann"), learner.count("reflections")) == ([text], 1)
 
 
+@pytest.mark.parametrize(
+    ("error", "reflections"),
+    [("'DataFrame' object has no attribute 'append'", 1), ("This table is read-only", 0)],
+)
+def test_a_whole_rewrite_is_a_recovery_unless_it_follows_a_refusal(learner, error, reflections):
+    failed = calling("df = df.append(row)", f"Error: {error}")
+    rewritten = calling("df.loc[len(df.index)] = list(row.values())", "ok")
+    learner.machine.remember([{"role": "user", "content": "Add it."}, *failed, *rewritten], user_id="ann")
+    assert not learner.machine.flush()
+    assert len(asked(learner)) == reflections
+
+
 def test_a_failure_that_is_already_explained_costs_no_call(learner):
     for thread in ("a", "b"):
         learner.machine.remember(recovery(f"Count them for {thread}."), user_id="ann", thread_id=thread)
