@@ -1,158 +1,128 @@
-"""Precision and recall of stored facts, with and without the checks in code, from the same model answers.
+"""Writes what a library stores from the benchmark's conversations to a file, which score.py scores.
 
-python benchmarks/extraction/run.py --model smollm2 --base-url http://127.0.0.1:8080/v1
+python benchmarks/extraction/run.py lg_learning ours.json --model smollm3 --base-url http://127.0.0.1:8080/v1
 
-Each conversation lists, as patterns, the `facts` that should be learned, what is `also_true` and what is
-`false`. A statement counts as true if it matches one of the first two and none of the third, and is not a
-piece of the assistant's reply.
+Run `mem0` and `langmem` with the Python of an environment that has them. Each library has its default prompt
+and schema. Every conversation starts with an empty memory, so the embeddings play no part. Conversations that
+are in the file already are skipped.
 """
 
 import argparse
-import hashlib
 import json
 import os
-import re
-import tempfile
-from collections import Counter
+import sys
+import uuid
 from collections.abc import Iterator
-from dataclasses import asdict
+from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
-from langchain.chat_models import init_chat_model
+from langchain_core.embeddings import DeterministicFakeEmbedding
+from langchain_openai import ChatOpenAI
 
-from lg_learning import ExtractionConfig, LearningMachine
-from lg_learning.extraction.call import LearnerModel
-from lg_learning.extraction.provider import Answer, Exchange
-from lg_learning.stores import patching
-from lg_learning.stores.definitions import Data, Store
-
-SAID_AT = "2025-03-04T10:00:00Z"
-ARMS = ("without checks", "with checks")
+DAY = "2025-03-04"
+Messages = list[dict[str, str]]
 
 
-def statements(store: Store, data: Data) -> Iterator[str]:
-    """A record as the separate things that it asserts. A summary is no fact about the user."""
-    if store.subject == "conversation":
-        return
-    if store.key is None:
-        yield from filter(None, [data.get("text")])
-        return
-    name = " ".join(str(data.get(field)) for field in store.key)
-    parts = patching.parts({field: value for field, value in data.items() if field not in store.key})
-    if store.key:  # What kind of thing it is rides with each statement, as it does in recall.
-        kind = parts.pop("kind", "").removeprefix("kind: ")
-        yield from (f"{name} ({kind}) {part}" for part in parts.values() or [""])
-    else:
-        yield from parts.values()
+def lg_learning(messages: Messages, base_url: str, llm: dict[str, Any]) -> Iterator[str]:
+    from lg_learning import ExtractionConfig, LearningMachine
+
+    model = ChatOpenAI(**llm, base_url=base_url, timeout=None, max_retries=0)
+    options: dict[str, Any] = {
+        "embeddings": DeterministicFakeEmbedding(size=64),
+        "extraction": ExtractionConfig(timeout=7200, max_calls=1),
+    }
+    with TemporaryDirectory() as folder, LearningMachine(model, storage=folder, **options) as machine:
+        [trace] = machine.remember(messages, user_id="u1", thread_id="1", at=f"{DAY}T10:00:00Z")
+        if left := machine.flush(timeout=None):
+            print(f"    {left.last_failure}", file=sys.stderr)
+        for item in getattr(machine.traces.get(trace.id), "dropped", ()):  # Older releases keep none.
+            print(f"    dropped from {item.store}: {item.text}: {item.reason}")
+        for each in machine.stores.values():
+            if each.store.personal and each.store.subject != "conversation":  # A summary is no fact.
+                for record in each.list(user_id="u1"):
+                    yield from statements(each.store.key, record.data)
 
 
-def matches(patterns: list[str], statement: str) -> list[str]:
-    return [pattern for pattern in patterns if re.search(pattern, statement, re.IGNORECASE)]
+def statements(key: tuple[str, ...] | None, data: dict[str, Any]) -> list[str]:
+    """One of our records as the separate things that it asserts."""
+    from lg_learning.stores import patching
+
+    if key is None:
+        return [data["text"]]
+    parts = patching.parts({field: value for field, value in data.items() if field not in key})
+    if not key:
+        return list(parts.values())
+    # What kind of thing it is rides with each statement, as it does in recall.
+    name, kind = " ".join(str(data[field]) for field in key), parts.pop("kind", "").removeprefix("kind: ")
+    return [f"{name} ({kind}) {part}" for part in parts.values() or [""]]
 
 
-def is_true(case: dict[str, Any], statement: str) -> bool:
-    said = statement.rpartition(": ")[2]
-    if said.count(" ") > 2 and any(said in reply for reply in case["turns"][1::2]):
-        return False
-    if field := re.match(r"(?:preferred_)?name: (.*)", statement):
-        return any(re.fullmatch(rf"{name}( \w+)?", field[1], re.IGNORECASE) for name in case.get("names", []))
-    return bool(matches(case["facts"] + case["also_true"], statement)) and not matches(
-        case["false"], statement
-    )
+def mem0(messages: Messages, base_url: str, llm: dict[str, Any]) -> Iterator[str]:
+    from mem0 import Memory
 
-
-def learn(case: dict[str, Any], machine: LearningMachine) -> tuple[dict[str, list[str]], int]:
-    """What the model proposed, what was stored, and how many records there are, summaries included."""
-    proposed: list[str] = []
-    ask = LearnerModel.ask
-
-    def listening(caller: LearnerModel, *arguments: Any) -> Any:
-        items, cut = ask(caller, *arguments)
-        proposed.extend(
-            text for part, item in items if part.store for text in statements(part.store, item.data)
+    with TemporaryDirectory() as folder:
+        vectors = {"path": f"{folder}/vectors", "embedding_model_dims": 64}
+        memory = Memory.from_config(
+            {
+                "llm": {"provider": "openai", "config": {**llm, "openai_base_url": base_url}},
+                "embedder": {
+                    "provider": "langchain",
+                    "config": {"model": DeterministicFakeEmbedding(size=64)},
+                },
+                "vector_store": {"provider": "qdrant", "config": vectors},
+                "history_db_path": f"{folder}/history.db",
+            }
         )
-        return items, cut
-
-    roles = ("user", "assistant")
-    messages = [{"role": roles[at % 2], "content": text} for at, text in enumerate(case["turns"])]
-    with patch.object(LearnerModel, "ask", listening):
-        machine.remember(messages, user_id=case["id"], thread_id="1", at=SAID_AT)
-        machine.flush(timeout=None)
-    stores = [each for each in machine.stores.values() if each.store.personal]
-    records = [(each.store, record) for each in stores for record in each.list(user_id=case["id"])]
-    stored = [text for store, record in records for text in statements(store, record.data)]
-    return dict(zip(ARMS, (list(dict.fromkeys(proposed)), stored), strict=True)), len(records)
+        memory.llm.client = memory.llm.client.with_options(timeout=None, max_retries=0)
+        # Its prompt holds today's date, and the open-source client takes no other.
+        with closing(memory.vector_store.client), patch("mem0.configs.prompts._resolve_dates") as dates:
+            dates.return_value = DAY, DAY
+            memory.add(messages, user_id="ann")
+            yield from (each["memory"] for each in memory.get_all(filters={"user_id": "ann"})["results"])
 
 
-def remembering(path: Path | None, model: str, cuts: list[str]) -> Any:
-    """Keep the model's answers in a file, so that the checks can be scored again at no cost."""
-    answers = json.loads(path.read_text()) if path and path.exists() else {}
-    run = Exchange.run
+def langmem(messages: Messages, base_url: str, llm: dict[str, Any]) -> Iterator[str]:
+    from langgraph.store.memory import InMemoryStore
+    from langmem import create_memory_store_manager
 
-    def cached(exchange: Exchange) -> Answer:
-        key = hashlib.sha256(json.dumps([model, exchange.messages]).encode()).hexdigest()
-        if key not in answers:
-            answers[key] = asdict(run(exchange))
-            if path:
-                path.write_text(json.dumps(answers, ensure_ascii=False, indent=1))
-        answer = Answer(**answers[key])
-        cuts.extend(filter(None, [answer.cut]))
-        return answer
+    store = InMemoryStore(index={"embed": DeterministicFakeEmbedding(size=64), "dims": 64})
+    model = ChatOpenAI(**llm, base_url=base_url, timeout=None, max_retries=0)
+    manager = create_memory_store_manager(model, namespace=("memories",), store=store)
+    # Its prompt holds a random id, which would make each run's answers differ.
+    with patch("langmem.knowledge.extraction.uuid", wraps=uuid) as ids:
+        ids.uuid4.side_effect = (uuid.UUID(int=0x3F2B8C1E9A7D4E56B0C4D1A2E5F60000 + n) for n in range(1000))
+        manager.invoke({"messages": messages})
+    yield from (each.value["content"]["content"] for each in store.search(("memories",), limit=100))
 
-    return patch.object(Exchange, "run", cached)
+
+LIBRARIES = {"lg_learning": lg_learning, "mem0": mem0, "langmem": langmem}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--model", required=True, help='"provider:name", or a name with --base-url')
-    parser.add_argument("--base-url", help="an OpenAI-compatible server")
+    parser.add_argument("library", choices=LIBRARIES)
+    parser.add_argument("output", type=Path, help="the JSON file for each conversation's statements")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--base-url", required=True, help="an OpenAI-compatible server")
     parser.add_argument("--max-tokens", type=int, default=2000, help="high enough that answers end")
     parser.add_argument("--conversations", type=Path, default=Path(__file__).with_name("conversations.jsonl"))
-    parser.add_argument("--answers", type=Path, help="a file to keep the model's answers in")
-    parser.add_argument("--show", action="store_true", help="print each statement with its verdict")
     options = parser.parse_args()
-    server = {"model_provider": "openai", "base_url": options.base_url, "temperature": 0}
-    server["api_key"] = os.environ.get("OPENAI_API_KEY", "none")
-    model = init_chat_model(
-        options.model, max_tokens=options.max_tokens, **(server if options.base_url else {})
-    )
-    cases = [json.loads(line) for line in options.conversations.read_text().splitlines()]
-    counts: dict[str, Counter[str]] = {arm: Counter() for arm in ARMS}
-    cuts: list[str] = []
-    config = ExtractionConfig(timeout=1200, max_calls=1)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        remembering(options.answers, f"{options.model} {options.max_tokens}", cuts),
-        LearningMachine(model, storage=folder, extraction=config) as machine,
-    ):
-        for case in cases:
-            found, records = learn(case, machine)
-            for arm, texts in found.items():
-                true = [text for text in texts if is_true(case, text)]
-                recalled = {fact for text in true for fact in matches(case["facts"], text)}
-                counts[arm].update(stored=len(texts), true=len(true), recalled=len(recalled))
-                counts[arm].update(clean=not case["facts"] and not texts)
-                for text in texts if options.show else ():
-                    print(
-                        f"{case['id']:16} {arm:15} {'true ' if text in true else 'FALSE'} {text}", flush=True
-                    )
-            for trace in machine.traces.list(user_id=case["id"]) if options.show else ():
-                for item in trace.dropped:
-                    print(f"{case['id']:16} dropped: {item.text}: {item.reason}", flush=True)
-            if case["id"] == "sum":
-                print(f'"{case["turns"][0]}" stored {records} records, summaries included.')
-        failed = machine.flush().failed
-    facts, empty = sum(len(case["facts"]) for case in cases), sum(not case["facts"] for case in cases)
-    print(f"{len(cases)} conversations, {facts} facts, {failed} calls failed, {len(cuts)} answers cut short")
-    for arm, count in counts.items():
-        precision = count["true"] / max(count["stored"], 1)
-        print(
-            f"{arm:15} precision {count['true']}/{count['stored']} = {precision:.0%}"
-            f"   recall {count['recalled']}/{facts} = {count['recalled'] / facts:.0%}"
-            f"   nothing stored in {count['clean']} of the {empty} with nothing to learn"
-        )
+    llm = {"model": options.model, "temperature": 0, "max_tokens": options.max_tokens}
+    llm["api_key"] = os.environ.get("OPENAI_API_KEY", "none")
+    stored = json.loads(options.output.read_text("utf-8")) if options.output.exists() else {}
+    with TemporaryDirectory() as folder:
+        os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=folder, LANGSMITH_TRACING="false")
+        os.environ.pop("OPENROUTER_API_KEY", None)  # mem0 would prefer it to the given server.
+        for case in map(json.loads, options.conversations.read_text("utf-8").splitlines()):
+            if case["id"] not in stored:
+                roles = ("user", "assistant")
+                messages = [{"role": roles[at % 2], "content": text} for at, text in enumerate(case["turns"])]
+                print(case["id"], flush=True)
+                stored[case["id"]] = list(LIBRARIES[options.library](messages, options.base_url, llm))
+                options.output.write_text(json.dumps(stored, ensure_ascii=False, indent=1), "utf-8")
 
 
 if __name__ == "__main__":
