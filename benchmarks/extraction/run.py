@@ -10,16 +10,19 @@ are in the file already are skipped.
 import argparse
 import json
 import os
+import re
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
 from langchain_core.embeddings import DeterministicFakeEmbedding
+from langchain_core.messages.tool import tool_call
+from langchain_core.outputs import ChatResult
 from langchain_openai import ChatOpenAI
 
 DAY = "2025-03-04"
@@ -84,12 +87,27 @@ def mem0(messages: Messages, base_url: str, llm: dict[str, Any]) -> Iterator[str
             yield from (each["memory"] for each in memory.get_all(filters={"user_id": "ann"})["results"])
 
 
+class UntaggedCalls(ChatOpenAI):
+    """Also reads tool calls that a small model wrote as plain JSON, which the server passes on as text."""
+
+    def _create_chat_result(self, *arguments: Any, **options: Any) -> ChatResult:
+        result = super()._create_chat_result(*arguments, **options)
+        reply: Any = result.generations[0].message
+        for match in re.finditer(r'\{\s*"name"', reply.text):
+            with suppress(ValueError, KeyError):
+                call, _ = json.JSONDecoder(strict=False).raw_decode(reply.text, match.start())
+                reply.tool_calls.append(
+                    tool_call(name=call["name"], args=call["arguments"], id=f"c{match.start()}")
+                )
+        return result
+
+
 def langmem(messages: Messages, base_url: str, llm: dict[str, Any]) -> Iterator[str]:
     from langgraph.store.memory import InMemoryStore
     from langmem import create_memory_store_manager
 
     store = InMemoryStore(index={"embed": DeterministicFakeEmbedding(size=64), "dims": 64})
-    model = ChatOpenAI(**llm, base_url=base_url, timeout=None, max_retries=0)
+    model = UntaggedCalls(**llm, base_url=base_url, timeout=None, max_retries=0)
     manager = create_memory_store_manager(model, namespace=("memories",), store=store)
     # Its prompt holds a random id, which would make each run's answers differ.
     with patch("langmem.knowledge.extraction.uuid", wraps=uuid) as ids:

@@ -4,7 +4,7 @@ python benchmarks/extraction/score.py ours.json mem0.json langmem.json --show
 
 Each conversation lists, as patterns, the `facts` that should be learned, what is `also_true` and what is
 `false`. A statement counts as true if it matches one of the first two and none of the third, and is not a
-piece of the assistant's reply.
+piece of the assistant's reply. A fact counts as recalled if any statement has it, whatever else that says.
 """
 
 import argparse
@@ -44,7 +44,7 @@ def main() -> None:
         for case in cases:
             texts = stored[case["id"]]
             true = [text for text in texts if is_true(case, text)]
-            recalled = {fact for text in true for fact in matches(case["facts"], text)}
+            recalled = {fact for text in texts for fact in matches(case["facts"], text)}
             count.update(stored=len(texts), true=len(true), recalled=len(recalled))
             count.update(clean=not case["facts"] and not texts)
             if options.show:
