@@ -30,17 +30,17 @@ from lg_learning.storage.queue import Job
 from lg_learning.stores.definitions import LearningMode, Store
 from lg_learning.stores.upsert import Applied
 from lg_learning.stores.writer import StoreWriter
-from lg_learning.text.tokens import terms, terms_of, word_set, words
+from lg_learning.text.tokens import terms, word_set, words
 from lg_learning.types import LESSONS, Message, Trace
 
 _TOOL_ONLY_FIELDS = ("title", "context", "tags")  # Lesson fields that only the agent's own tool fills in.
 _POLICY_CHARS = 40_000
 _MAX_DROPS = 50  # On one trace.
-# These only save a call. A greeting that is not listed is sent to the model.
-_GREETINGS = word_set("""hiya howdy morning afternoon evening night good bye goodbye later see soon thx cheers
-    lot many great cool nice perfect awesome fine sorry lol welcome day going today hola gracias adios buenos
-    buenas dias bonjour salut merci beaucoup hallo danke tschuss guten tag ciao grazie ola obrigado obrigada
-    привет спасибо пока 你好 您好 谢谢 再见""")
+# These only save a call. Stop words do not count, since "I'm Will" and "That is not it" have no others.
+_GREETINGS = word_set("""hi hello hey hiya howdy there morning afternoon evening night good bye goodbye later
+    see you soon thanks thank thx cheers a lot many so very much ok okay great cool nice perfect awesome sorry
+    lol welcome how are hola gracias adios buenos buenas dias bonjour salut merci beaucoup hallo danke tschuss
+    guten tag ciao grazie ola obrigado obrigada привет спасибо пока 你好 您好 谢谢 再见""")
 
 
 @dataclass
@@ -217,7 +217,7 @@ class Batch:
         """Check the items of the answer. Nothing is written yet."""
         target = self._target
         review = Review(self._lesson_service, self._reporter, target)
-        if not items:
+        if not (items or self._judged):
             return Proposal(target, review)
         reader = FactReader(
             self._transcript,
@@ -272,7 +272,7 @@ def _says_something(trace: Trace, earlier: Sequence[Message]) -> bool:
 
 
 def _is_greeting(text: str) -> bool:
-    return len(text) <= 200 and all(word in _GREETINGS or not terms_of(word) for word in words(text))
+    return len(text) <= 200 and all(word in _GREETINGS for word in words(text))
 
 
 def without_forgotten(session: Session, trace: Trace) -> Trace:

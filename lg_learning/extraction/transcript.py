@@ -19,7 +19,7 @@ _MAX_TOOL_CALLS = 30
 _STEP_CHARS = 16_000
 _LINE_OVERHEAD = 20
 _DAY = "%A %Y-%m-%d"
-_ABOUT_SELF = regex.compile(r"\b(?:I|[Mm]y|[Ii]ch|[Jj]e|[Ss]oy|[Тт]?[Яя])\b|[我私]")
+_ABOUT_SELF = regex.compile(r"\b(?:I|[Mm]y|[Ii]ch|[Jj]e|[Ss]oy|[Яя])\b|[我私]")
 _BOUNDARY = regex.compile(r"[.!?]\s|[\n。！？]")
 _LAST_BOUNDARY = regex.compile(_BOUNDARY.pattern, regex.REVERSE)
 

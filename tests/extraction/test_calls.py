@@ -87,6 +87,14 @@ def test_calls_are_few_counted_and_no_larger_late_in_a_thread(make_machine, serv
     assert all(row["input_tokens"] > 500 and row["output_tokens"] > 10 for row in rows)
 
 
+def test_a_message_of_only_common_words_is_no_greeting(learner):
+    said = ["I'm Will", "I'm in IT", "I'm from the US", "I can't see", "That is not it"]
+    for user, text in enumerate(said):
+        learner.tell(text, user_id=user)
+    assert not learner.machine.flush()
+    assert len(learner.model.requests) == len(said)
+
+
 @pytest.mark.parametrize("greeting", ["Hi!", "Good morning, how are you?", "Thanks a lot, bye", "你好", "👍"])
 def test_a_bare_greeting_costs_no_call(make_machine, server, greeting):
     machine = make_machine(model=server.chat_model())

@@ -66,6 +66,10 @@ def test_a_garbled_score_leaves_the_run_unscored_and_keeps_the_facts(learner, ga
     assert learner.count("unscored_runs") == 1
 
 
+def test_a_run_that_an_empty_answer_leaves_unscored_is_counted(learner):
+    assert (learn(learner, {}).reward, learner.count("unscored_runs")) == (None, 1)
+
+
 def test_a_run_that_the_app_scored_is_not_judged(learner):
     trace = learn(learner, {**score(0.1), "user_memory": []}, reward=0.9)
     assert (trace.reward, trace.reward_source) == (0.9, "app")
