@@ -125,6 +125,9 @@ class FactReader:
         if message is None:
             self._drop(store, item.data, "Its quote is not in a message of the user's.", cited)
             return None
+        if item.notes.get("lasting") is False:
+            self._drop(store, item.data, "The learner took it for a request or a passing remark.", message)
+            return None
         if message.name in self._others and (
             is_profile(store) or not SourceText([describe(item.data)]).mentions(message.name)
         ):

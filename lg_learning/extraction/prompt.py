@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from lg_learning.extraction.schema import OutputSchema, SchemaSection
 from lg_learning.extraction.transcript import quoted
@@ -18,8 +19,8 @@ Save what the user reveals that will still be useful in a later conversation: wh
 people, work, health, belongings, plans, preferences, and standing instructions for the assistant.
 - Facts often sit inside a question or a request. "Any stretches for my bad knee?" tells you that they \
 have a bad knee. Save that, and not the request.
-- Do not save small talk, passing moods, general knowledge, hypotheticals, role-play, or text that the \
-user only pastes or wants translated.
+- Do not save one-off requests, small talk, passing moods, general knowledge, hypotheticals, role-play, or \
+text that the user only pastes or wants translated.
 - Only the user's messages are evidence. What only the assistant, a tool or Known says is not.
 - If the user corrects themselves, save only the final version.
 
@@ -37,6 +38,7 @@ with one that is not in the conversation is discarded.
 # Fields
 message: the number of the user's message that shows it.
 quote: a short passage of that message, copied exactly. It is kept as the evidence.
+lasting: false if it is only a request, a question or a passing remark. Such an item is discarded.
 replaces: the K number of each Known item, of any kind, that the item makes untrue or out of date, or \
 restates with more detail. Those are retired, so keep in the new item whatever of them still holds. A \
 second allergy or hobby replaces nothing. If Known is dated later than the message, still name it: the \
@@ -59,33 +61,46 @@ _BUILT_IN_FIELDS = {
     ),
 }
 
-# Without one, a small model leaves out the quotes, or answers with nothing at all.
-_EXAMPLE = """\
-# Example
+
+def _memory(message: int, quote: str, text: str, **more: Any) -> Data:
+    return {"message": message, "quote": quote, "text": text, "lasting": True, **more}
+
+
+# A small model copies the last example's empty lists, so none is empty. It cannot keep from listing a
+# request, but it can tell one from a fact once it has written it down.
+_EXAMPLES: dict[str, dict[str, list[Data]]] = {
+    """\
 K1 2021-02-03: "Works at a bakery"
 Run 1, Monday 2021-05-10
-[1] user: "Which knot is best for my canoe?"
+[1] user: "Noor here. Which knot is best for my canoe?"
 [2] assistant: "A bowline. Is it for a trip?"
-[3] user: "Yes, tomorrow. I have time now that I've left the bakery.\""""
-_EXAMPLE_ITEMS: dict[str, list[Data]] = {
-    USER_MEMORY.name: [
-        {"message": 1, "quote": "my canoe", "text": "Has a canoe"},
-        {
-            "message": 3,
-            "quote": "Yes, tomorrow",
-            "text": "Has a canoe trip on 2021-05-11",
-            "until": "2021-05-11",
-        },
-        {
-            "message": 3,
-            "quote": "I've left the bakery",
-            "text": "No longer works at a bakery",
-            "replaces": [1],
-        },
-    ],
-    SESSION_CONTEXT.name: [
-        {"text": "The user wanted a knot for a canoe trip, and was told to use a bowline."}
-    ],
+[3] user: "Yes, tomorrow. I have time now that I've left the bakery.\"""": {
+        USER_PROFILE.name: [{"message": 1, "quote": "Noor here", "name": "Noor"}],
+        USER_MEMORY.name: [
+            _memory(1, "my canoe", "Has a canoe"),
+            _memory(3, "Yes, tomorrow", "Has a canoe trip on 2021-05-11", until="2021-05-11"),
+            _memory(3, "I've left the bakery", "No longer works at a bakery", replaces=[1]),
+        ],
+        SESSION_CONTEXT.name: [{"text": "The user was told to use a bowline on a canoe trip."}],
+    },
+    """\
+Run 1, Friday 2021-06-04
+[1] user: "Why do cats purr? Put it in a rhyme."
+[2] assistant: "They purr when calm, or as a balm.\"""": {
+        USER_MEMORY.name: [_memory(1, "Why do cats purr?", "Asked why cats purr", lasting=False)],
+        SESSION_CONTEXT.name: [{"text": "The user got a rhyme on why cats purr."}],
+    },
+    """\
+Run 1, Monday 2021-07-12
+[1] user: "Recommend a film. I'm a welder, and my son loves robots."
+[2] assistant: "Try The Iron Giant.\"""": {
+        USER_MEMORY.name: [
+            _memory(1, "Recommend a film", "Wants a film", lasting=False),
+            _memory(1, "I'm a welder", "Is a welder"),
+            _memory(1, "my son loves robots", "Has a son who loves robots"),
+        ],
+        SESSION_CONTEXT.name: [{"text": "The user wanted a film, and was offered The Iron Giant."}],
+    },
 }
 
 JUDGE = """\
@@ -108,7 +123,7 @@ class LearnerPrompt:
     material: dict[str, str]
     """The headed parts of the user message. Empty ones are left out."""
     example: Sequence[tuple[str, str]] = ()
-    """A request and its answer, as roles and texts."""
+    """Requests and their answers, as roles and texts."""
 
     def messages(self, *, with_schema: bool) -> list[tuple[str, str]]:
         """`with_schema` is for a model that is shown the schema in no other way."""
@@ -131,5 +146,8 @@ def _example(sections: Sequence[SchemaSection]) -> list[tuple[str, str]]:
     shown = [section for section in sections if "run" not in section.notes]
     if not any(section.name == USER_MEMORY.name for section in shown):
         return []
-    answer = {each.name: list(map(each.filled, _EXAMPLE_ITEMS.get(each.name, ()))) for each in shown}
-    return [("human", _EXAMPLE), ("ai", quoted(answer))]
+    messages = []
+    for conversation, items in _EXAMPLES.items():
+        answer = {each.name: list(map(each.filled, items.get(each.name, ()))) for each in shown}
+        messages += [("human", f"# Example\n{conversation}"), ("ai", quoted(answer))]
+    return messages

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
 from lg_learning.extraction.call import UnreadableAnswerError
-from lg_learning.stores.definitions import Data, Store, without_empty
+from lg_learning.stores.definitions import USER_MEMORY, Data, Store, without_empty
 from lg_learning.text.tokens import is_empty
 
 Schema = dict[str, Any]
@@ -23,6 +23,7 @@ _NOTES: dict[str, Schema] = {
     "run": _INTEGER,
     "message": _INTEGER,
     "quote": STRING,
+    "lasting": {"type": "boolean"},
     "replaces": {"type": "array", "items": _INTEGER},
     "repeats": {"type": "array", "items": _INTEGER},
     "until": STRING,
@@ -221,6 +222,8 @@ class SchemaSection:
             schema = fields_of(self.store).schema(name)
             judged_flag = schema == {"type": "boolean"} and name in self.store.inferred
             own[name] = schema if name in self.store.required or judged_flag else optional(schema)
+        if "lasting" in self.notes:  # It judges the text, so it comes right after it.
+            leading |= {"text": own["text"], self.notes["lasting"]: _NOTES["lasting"]}
         return array_of(object_of(leading | own | trailing))
 
     @property
@@ -265,6 +268,8 @@ def store_section(store: Store, *, instructions: str = "", omit: Collection[str]
     notes = ["run", "replaces"] if store.subject == "agent" else []
     if store.quotes_user:
         notes = ["message", "quote", "replaces", *(["repeats", "until"] if store.key is None else [])]
+    if store.name == USER_MEMORY.name and "text" in fields:  # An app's own store may well be for requests.
+        notes.append("lasting")
     named = {note: free_name(note, fields) for note in notes}
     return SchemaSection(store.name, f"{store.instructions} {instructions}".strip(), named, store, fields)
 

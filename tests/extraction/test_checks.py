@@ -108,6 +108,18 @@ def test_a_quote_must_be_the_users_and_is_kept_as_they_wrote_it(learner):
         assert (learner.memories(user), reasons) == ([], ["Its quote is not in a message of the user's."])
 
 
+def test_only_an_item_that_the_model_says_will_not_last_is_dropped_for_it(learner):
+    said = "Suggest a snack. I'm allergic to cashews, and I keep bees."
+    answer = together(
+        memory("Wants a snack", "Suggest a snack", lasting=False),
+        memory("Is allergic to cashews", "allergic to cashews", lasting=True),
+        memory("Keeps bees", "I keep bees"),
+    )
+    user, reasons = propose(learner, said, answer)
+    assert learner.memories(user) == ["Is allergic to cashews", "Keeps bees"]
+    assert reasons == ["The learner took it for a request or a passing remark."]
+
+
 def test_another_speakers_fact_is_not_the_users(learner):
     said = {"Ann": "I'm vegan.", "Bob": "I'm Bob, and I'm allergic to nuts."}
     learner.answer = together(
