@@ -136,12 +136,15 @@ def conversation(case: Case) -> list[dict[str, Any]]:
     return messages
 
 
-def run(model: Any) -> None:
-    passed, config = 0, ExtractionConfig(timeout=TIMEOUT, max_calls=2)
+def run(model: Any, *, judge: bool) -> None:
+    passed = 0
+    options: dict[str, Any] = {"extraction": ExtractionConfig(timeout=TIMEOUT, max_calls=2), "judge": judge}
+    if not judge:
+        options |= dict.fromkeys(("user_profile", "user_memory", "session_context", "entity_memory"), False)
     for case in CASES:
         with (
             TemporaryDirectory() as folder,
-            LearningMachine(model, storage=folder, extraction=config) as machine,
+            LearningMachine(model, storage=folder, **options) as machine,
         ):
             [trace] = machine.remember(conversation(case), user_id="ann", at="2025-03-04T10:00Z")
             machine.flush(timeout=None)
@@ -163,6 +166,7 @@ def main() -> None:
     parser.add_argument("--base-url", help="an OpenAI-compatible server")
     parser.add_argument("--max-tokens", type=int, default=800, help="high enough that answers end")
     parser.add_argument("--answers", type=Path, help="a folder that keeps the answers, by exact request")
+    parser.add_argument("--no-judge", action="store_true", help="only reflect; wording shows a correction")
     options = parser.parse_args()
     server = {"model_provider": "openai", "base_url": options.base_url, "temperature": 0}
     server |= {"api_key": os.environ.get("OPENAI_API_KEY", "none"), "timeout": TIMEOUT, "max_retries": 0}
@@ -170,7 +174,8 @@ def main() -> None:
     run(
         init_chat_model(
             options.model, max_tokens=options.max_tokens, cache=cache, **(server if options.base_url else {})
-        )
+        ),
+        judge=not options.no_judge,
     )
 
 
