@@ -17,6 +17,7 @@ from lg_learning.api.status import (
     UserSummary,
     list_agents,
     list_users,
+    setup_of,
     store_setup_on_first_write,
 )
 from lg_learning.api.stores import Collection
@@ -269,8 +270,11 @@ class LearningMachine(HtmlRepr):
         )
         thread_stores = {name for name, store in declared.items() if store.scope == "thread"}
         injector = Injector(db, reporter, settings.recall_tokens, recall_service, thread_stores)
-        if not keep_embedder:
-            store_setup_on_first_write(db, settings, declared, embeddings=embeddings, chroma=chroma)
+        self._setup = (
+            None if keep_embedder else setup_of(settings, declared, embeddings=embeddings, chroma=chroma)
+        )
+        if self._setup is not None:
+            store_setup_on_first_write(db, settings, self._setup)
         handle = _Handle(worker)
 
         self.settings = settings

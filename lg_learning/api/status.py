@@ -108,13 +108,17 @@ def list_agents(session: Session, project: str) -> Listing[AgentSummary]:
     return found
 
 
-def store_setup_on_first_write(
-    db: Database, settings: Settings, stores: Mapping[str, Store], **given: object
-) -> None:
-    """Have the first write store what the app changed. `given` are the arguments that `Settings` lacks."""
+def setup_of(settings: Settings, stores: Mapping[str, Store], **given: object) -> dict[str, Any]:
+    """What a machine changed from the defaults. `given` are the arguments that `Settings` lacks."""
     setup = dict(_changed_settings(settings)) | dict(_changed_stores(stores))
-    setup |= {name: True for name, value in given.items() if value is not None}
-    db.on_first_write = lambda tx: tx.properties.put_setup(settings.scope(), setup)
+    return setup | {name: True for name, value in given.items() if value is not None}
+
+
+def store_setup_on_first_write(
+    db: Database, settings: Settings, setup: dict[str, Any], *, replace: bool = False
+) -> None:
+    """Have the first write add to the stored settings. A machine that lacks one may be only a script."""
+    db.on_first_write = lambda tx: tx.properties.put_setup(settings.scope(), setup, replace=replace)
 
 
 def check_setups_on_each_write(db: Database, project: str, check: Callable[[set[str]], None]) -> None:

@@ -176,4 +176,6 @@ def _load(name: str, storage: str | None, project: str | None) -> LearningMachin
             raise ConfigurationError(f"{name} keeps its data at {own}, not at {asked}.")
     if project not in (None, machine.settings.project):
         raise ConfigurationError(f"{name} is of project {machine.settings.project!r}, not {project!r}.")
+    if machine._setup is not None:  # This is known to be the app, so a setting that it lacks is gone.
+        status.store_setup_on_first_write(machine._db, machine.settings, machine._setup, replace=True)
     return machine

@@ -228,8 +228,11 @@ class PropertyRepository(Repository):
         """Tell every process that what it has read of traces may no longer be used."""
         self.put(REMOVAL_MARK, token_hex(8))
 
-    def put_setup(self, scope: Scope, setup: dict[str, Any]) -> None:
-        self.put(SETUP_PREFIX + orjson.dumps([scope.project, scope.agent]).decode(), setup)
+    def put_setup(self, scope: Scope, setup: dict[str, Any], *, replace: bool) -> None:
+        """Add to the settings that are noted for an agent, or `replace` them."""
+        name = SETUP_PREFIX + orjson.dumps([scope.project, scope.agent]).decode()
+        self._sql.wait_for(locks.named(name))
+        self.put(name, setup if replace else (self.get(name) or {}) | setup)
 
     def put(self, name: str, value: Any) -> None:
         text = orjson.dumps(value).decode()

@@ -85,6 +85,19 @@ def test_editing_needs_the_apps_schema_and_importing_its_mask(cli, make_machine)
     assert app.traces.list()[0].input == "My badge is ***"
 
 
+@pytest.mark.parametrize("options", [{"embeddings": None}, {"share_after": 1}])
+def test_a_script_leaves_the_apps_mask_in_force_until_the_app_is_named(cli, make_machine, options):
+    make_machine(mask=lambda _, text: text.replace("X-9", "***")).learnings.add("Be brief.")
+    make_machine(record_only=True, **options).memories.add("Rows", user_id="bo")
+    log = jsonl(chat("My badge is X-9", user_id="ann"))
+    assert "(mask)" in cli.run("import", "-", stdin=log, code=1).stderr
+
+    make_machine().flush()
+    cli("worker", "--once", *cli.app(make_machine))  # The app has given up its mask.
+    cli("import", "-", stdin=log)
+    assert make_machine().traces.count() == 1
+
+
 def test_the_dashboard_stores_no_reason_that_the_apps_mask_has_not_seen(make_machine, storage):
     app = make_machine(mask=lambda _, text: text.replace("X-9", "***"))
     [trace] = app.remember(chat("Hi")["messages"], user_id="ann")
