@@ -17,7 +17,7 @@ from lg_learning.config import Settings
 from lg_learning.errors import ConfigurationError, DeferredError, ExtractionError, LearningError
 from lg_learning.redaction.masker import Masker
 from lg_learning.runtime import clock
-from lg_learning.runtime.concurrency import ThreadPool
+from lg_learning.runtime.concurrency import ThreadPool, after_fork_in_child, drop_inherited_connections
 from lg_learning.runtime.reporting import ErrorReporter
 from lg_learning.storage import locks
 from lg_learning.storage.database import Database, Session
@@ -99,6 +99,11 @@ class LearnerModel:
         self._methods: MethodChooser | None = None
         self._threads = ThreadPool("model", _THREADS)
         self._lock = Lock()
+        after_fork_in_child.add(self._after_fork)
+
+    def _after_fork(self) -> None:
+        self._lock = Lock()
+        drop_inherited_connections(self._model)
 
     @property
     def ready(self) -> bool:

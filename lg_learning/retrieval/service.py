@@ -99,6 +99,7 @@ class RecallService:
         """Rebuild in a forked child: the parent's locks may be held, and its clients share sockets."""
         if not isinstance(self._chroma_target, str | None):
             self._chroma_target = None
+        concurrency.drop_inherited_connections(self._embeddings, self._compressor)
         self._build()
 
     @property

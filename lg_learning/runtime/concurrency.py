@@ -7,17 +7,20 @@ them. So a fork waits until no thread is inside a `ForkBarrier`, and the child s
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import Context, ContextVar, copy_context
 from functools import partial
+from itertools import islice
 from queue import SimpleQueue
 from threading import Condition, Lock, RLock, Thread, get_ident
 from time import monotonic, sleep
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from types import ModuleType
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 WAIT_SECONDS = 10.0
 """The longest that a fork waits for one thread."""
+_MAX_SEARCHED, _MAX_ATTRIBUTES = 10_000, 200
 P = ParamSpec("P")
 T = TypeVar("T")
 _Work = tuple[Future[Any], Callable[[], Any]]
@@ -118,6 +121,29 @@ def _start_child() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_prepare, after_in_parent=_resume_parent, after_in_child=_start_child)
+
+
+def drop_inherited_connections(*clients: object) -> None:
+    """In a forked child, close the HTTP connections that these models share with the parent.
+
+    Each SDK keeps its httpx client somewhere else, so their attributes are searched, nearest first. Closing
+    sends nothing, takes no lock and leaves the parent's copy open. The pool then opens a new connection.
+    """
+    found, seen = list(clients), set[int]()
+    for each in islice(found, _MAX_SEARCHED):
+        kind = type(each)
+        if id(each) in seen or issubclass(kind, type | ModuleType):
+            continue
+        seen.add(id(each))
+        if kind.__name__ == "ConnectionPool" and kind.__module__.startswith("httpcore"):
+            for connection in cast(Any, each).connections:
+                connection.close()
+        elif isinstance(each, dict):
+            found += islice(each.values(), _MAX_ATTRIBUTES)
+        else:
+            for name in ("__dict__", "__pydantic_private__"):
+                with suppress(AttributeError):  # Not `getattr`: a lazy proxy would do its work.
+                    found.append(object.__getattribute__(each, name))
 
 
 class ThreadPool:

@@ -109,6 +109,41 @@ print(len(count))
     assert not machine.flush()
 
 
+@pytest.mark.parametrize("client", ["named_model", "model", "embeddings"])
+def test_a_child_does_not_use_its_parents_http_connection(tmp_path, client):
+    script = """
+from langchain_openai import OpenAIEmbeddings
+from tests.support.loopback import Loopback, Reply
+
+class Provider(Loopback):
+    def respond(self, path, body):
+        callers.append(threading.current_thread())  # Each connection has its own.
+        if "embeddings" not in path:
+            return super().respond(path, body)
+        return Reply(), "application/json", json.dumps({"data": [{"embedding": [1, 2]}] * len(body["input"])})
+
+def call(user):
+    machine.remember([{"role": "user", "content": f"I am {user}, and I keep bees."}], user_id=user)
+    assert not machine.flush()
+
+callers, server = [], Provider({})
+os.environ |= {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "none"}
+options = {
+    "named_model": {"model": "openai:any"},
+    "model": {"model": server.chat_model()},
+    "embeddings": {"embeddings": OpenAIEmbeddings(base_url=server.url, check_embedding_ctx_length=False)},
+}[sys.argv[2]]
+machine = LearningMachine(storage=sys.argv[1], **{"embeddings": HashEmbeddings(), **options})
+call("ann")
+parents, before = set(callers), len(callers)
+assert os.waitpid(fork(lambda: call("bo")), 0)[1] == 0
+assert callers[before:] and parents.isdisjoint(callers[before:])
+call("cy")
+assert callers[-1] in parents
+"""
+    run_script(_MACHINE + "import json" + script, tmp_path, client)
+
+
 def test_a_child_forked_inside_a_transaction_refuses_the_folder(tmp_path):
     script = """
 def child():
