@@ -131,7 +131,7 @@ class LessonService:
             if trace.reward is not None and AGENT not in tx.evidence.entries(trace.id):
                 writer.add_reward(trace, trace.reward, trace.reward_source or "app")
         writer.close()
-        self._withdraw_if_poor(tx, [trace for trace in new if trace.tool_calls])
+        self._follow_scores(tx, [trace for trace in new if trace.tool_calls])
         tx.tool_counts.add((trace, evidence.count_tool_calls(trace)) for trace in new)
 
     def wants_reflection(self, session: Session, trace: Trace) -> bool:
@@ -151,17 +151,19 @@ class LessonService:
     ) -> bool:
         """Score a run, and return whether that was kept: the app outranks evaluators, and they the judge."""
         writer = EvidenceWriter(tx, trace.project, self._settings.share_after)
+        were_poor = _poor_examples(tx, [trace])
         kept = writer.score_run(trace, evaluation.checked(score), self._masked(reason), source)
         writer.close()
-        self._withdraw_if_poor(tx, [trace])
+        self._follow_scores(tx, [trace], were_poor)
         return kept
 
     def score_thread(self, tx: Session, thread: Sequence[Trace], score: float, reason: str | None) -> None:
         """Give the app's score to a conversation, whose runs come newest first."""
         writer = EvidenceWriter(tx, thread[0].project, self._settings.share_after)
+        were_poor = _poor_examples(tx, thread)
         writer.score_thread(thread, evaluation.checked(score), self._masked(reason))
         writer.close()
-        self._withdraw_if_poor(tx, thread)
+        self._follow_scores(tx, thread, were_poor)
 
     def forget(self, tx: Session, owner: str) -> dict[str, int]:
         """Erase an owner's part in all lessons, and the lessons that rest on nobody else.
@@ -210,14 +212,15 @@ class LessonService:
             tx.require(locks.of_lessons(scope))
             self.votes.erase_examples(tx, [each for each in taught if each.lesson in stale])
 
-    def _withdraw_if_poor(self, tx: Session, traces: Sequence[Trace]) -> None:
-        """Take back the examples and workflows of the runs whose score, or whose thread's, is poor."""
-        taught = tx.observations.of_runs([trace.id for trace in traces], (EXAMPLES, WORKFLOWS))
-        scores = {each.trace_id: tx.evidence.entries(each.trace_id).get(AGENT) for each in taught}
-        poor = [id for id, score in scores.items() if score and score.outcome < POOR_SCORE]
-        if self._enabled and poor:
-            tx.require(*(locks.of_lessons(trace.scope) for trace in traces if trace.id in poor))
+    def _follow_scores(self, tx: Session, traces: Sequence[Trace], were_poor: Collection[str] = ()) -> None:
+        """Withdraw the examples and workflows of poor runs, and restore those of runs that were poor."""
+        poor = _poor_examples(tx, traces)
+        changed = [each for each in traces if each.id in poor or each.id in were_poor]
+        if self._enabled and changed:
+            tx.require(*(locks.of_lessons(trace.scope) for trace in changed))
             self.votes.withdraw_runs(tx, poor)
+            for trace in (each for each in reversed(changed) if each.id not in poor):
+                self.votes.restore_run(tx, trace)
 
     def drop_votes(self, tx: Session, lesson: Record) -> None:
         """Drop the votes behind a lesson that is being deleted, so that it must be learned afresh."""
@@ -256,6 +259,13 @@ class LessonService:
 def has_poor_reward(trace: Trace) -> bool:
     """Whether the app or its evaluators gave the run a poor score."""
     return trace.reward is not None and trace.reward < POOR_SCORE and trace.reward_source != "judge"
+
+
+def _poor_examples(session: Session, traces: Sequence[Trace]) -> list[str]:
+    """The ids of the runs that gave an example or a workflow, and whose score, or whose thread's, is poor."""
+    taught = session.observations.of_runs([trace.id for trace in traces], (EXAMPLES, WORKFLOWS))
+    scores = {each.trace_id: session.evidence.entries(each.trace_id).get(AGENT) for each in taught}
+    return [id for id, score in scores.items() if score and score.outcome < POOR_SCORE]
 
 
 def _written_by_the_app(session: Session, lineage: int) -> bool:

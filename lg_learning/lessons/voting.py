@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 import orjson
@@ -116,13 +117,29 @@ class VoteCounter:
         for each in tx.observations.of_runs(trace_ids, (EXAMPLES, WORKFLOWS)):
             self.withdraw(tx, erasing=False, lesson_key=f"{each.origin}:{each.kind}", owner=each.owner)
 
+    def restore_run(self, tx: Session, trace: Trace) -> None:
+        """Undo `withdraw_runs`, but not for what has been erased, or what a later run has corrected."""
+
+        def plan(session: Session) -> dict[str, RunProposals]:
+            run = self._view(session, trace)
+            later = dropwhile(lambda each: each is not trace, run.thread)
+            views = (self._view(session, each) for each in later if each is not trace and each.tool_calls)
+            if any(Withdrawal(trace_id=trace.id) in self._sources[EXAMPLES].propose(each) for each in views):
+                return {}
+            sources = (self._sources[name] for name in (EXAMPLES, WORKFLOWS))
+            return {each.name: self._plan(each, run, list(each.propose(run))) for each in sources}
+
+        plans = tx.precomputed(("restore", trace.id, tx.traces.ids_around(trace)), plan)
+        for each in tx.observations.of_runs([trace.id], plans):
+            # The run will point to a new lesson, so a later erasure would miss the old one.
+            _erase_if_withdrawn(tx, each)
+            plans[each.origin].apply(tx)
+
     def erase_examples(self, tx: Session, observations: Iterable[Observation]) -> None:
         """Erase the examples that these observations gave, including those that were withdrawn."""
         for each in observations:
             self.withdraw(tx, lesson_key=f"{EXAMPLES}:{each.kind}", trace_id=each.trace_id)
-            past = tx.lessons.best_version(each.lesson)
-            if past and past.status == "superseded":
-                tx.lessons.erase([past.lineage])
+            _erase_if_withdrawn(tx, each)
 
     def withdraw(
         self, tx: Session, *, until: float | None = None, erasing: bool = True, **filters: Any
@@ -548,6 +565,12 @@ class VoteCounter:
         return [
             vote for each in (False, True) for vote in tx.votes.of_part(key, part, anonymous=each, limit=1)
         ]
+
+
+def _erase_if_withdrawn(tx: Session, observation: Observation) -> None:
+    past = tx.lessons.best_version(observation.lesson)
+    if past and past.status == "superseded":
+        tx.lessons.erase([past.lineage])
 
 
 def _is_fixed(record: Record) -> bool:

@@ -313,6 +313,41 @@ def test_a_late_poor_reward_withdraws_an_example_and_its_threads_only_grow(make_
     assert LATE not in str(all_rows(analyst.machine))
 
 
+@pytest.mark.parametrize("share_after", [None, 1])
+@pytest.mark.parametrize("by_thread", [False, True])
+def test_a_good_score_in_place_of_a_poor_one_restores_the_example(make_machine, share_after, by_thread):
+    analyst = Analyst(machine := make_machine(share_after=share_after))
+    analyst.ask("ann", LATE, LATE_SQL, thread="t")
+    [example] = texts(machine, "example")
+    run = {"user_id": "ann", "thread_id": "t"} if by_thread else {"trace_id": machine.traces.list()[0].id}
+    for score, expected in [(0.1, []), (0.9, [example]), (1, [example])] * 2:
+        machine.reward(score, **run)
+        assert texts(machine, "example") == expected
+    assert LATE_SQL in analyst.ask("ann", "Which orders are late today?")
+    machine.forget("ann")
+    assert LATE not in str(all_rows(machine))
+
+
+@pytest.mark.parametrize("gone", ["corrected", "deleted", "message deleted", "fact deleted"])
+def test_a_good_score_restores_no_example_that_went_for_another_reason(analyst, gone):
+    machine = analyst.machine
+    analyst.ask("ann", LATE, LATE_SQL, thread="t")
+    [trace] = machine.traces.list()
+    if gone == "deleted":
+        machine.learnings.delete(next(each for each in machine.learnings.list() if each.origin == "example"))
+    machine.reward(0.1, trace_id=trace.id)
+    if gone == "corrected":
+        analyst.ask("ann", "No, that's wrong. Exclude deleted rows", f"{LATE_SQL} AND is_del = 0", thread="t")
+    elif gone == "message deleted":
+        turn = next(each for each in machine.records.list(store="turn") if LATE in each.text)
+        machine.records.collection(turn).delete(turn)
+    elif gone == "fact deleted":
+        machine.memories.delete(machine.memories.add(LATE, user_id="ann"))
+    before = texts(machine, "example")
+    machine.reward(0.9, trace_id=trace.id)
+    assert texts(machine, "example") == before
+
+
 def test_a_run_that_is_scored_poorly_as_it_ends_gives_no_example(make_machine):
     analyst = Analyst(make_machine(evaluators=[lambda trace: 0.0]))
     analyst.ask("ann", LATE, LATE_SQL)
