@@ -729,7 +729,15 @@ class LearningMachine(HtmlRepr):
             )
         when = None if at is None else parse_local_time(at)
         shown: list[AgentDefinition] = []
-        traces = traces_from(messages, scope, when, self._masker, self.settings.is_failure, keep=shown.append)
+        traces = traces_from(
+            messages,
+            scope,
+            when,
+            self._masker,
+            self.settings.is_failure,
+            keep=shown.append,
+            was_moved=self._recorder.is_in_tenant,
+        )
         return Listing([] if current_trial.get() else self._recorder.remember(traces, shown=shown))
 
     def reward(

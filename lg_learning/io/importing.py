@@ -209,6 +209,7 @@ class Importer:
             self._settings.is_failure,
             job.context.skip,
             job.keep,
+            self._recorder.is_in_tenant,
         )
         if not traces:
             raise InvalidInputError("It has no words of a user or an assistant, and no tool call.")

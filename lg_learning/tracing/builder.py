@@ -159,11 +159,13 @@ def traces_from(
     is_failure: FailureRule | None,
     skip: Callable[[str, int], None] = lambda _what, _count: None,
     keep: Callable[[AgentDefinition], None] = lambda _definition: None,
+    was_moved: Callable[[str, Scope], bool] = lambda _id, _scope: False,
 ) -> list[Trace]:
     """The conversation's traces, oldest first. Their ids, and those of their messages, are repeatable.
 
     `skip` is told how many calls and results were left out for lack of their other half. `keep` is given
-    the agent's definition, if the conversation opens with a system prompt.
+    the agent's definition, if the conversation opens with a system prompt. `was_moved` says whether a trace
+    with this id is in the scope's tenant.
     """
     if (
         isinstance(messages, str | bytes | Mapping)
@@ -211,6 +213,15 @@ def traces_from(
             traces.append(
                 _trace(piece.messages, its_calls, scope, at, masker, traces[-1] if traces else None)
             )
+    if scope.user_id is None and scope.tenant_id is not None:
+        # There are no turns to know it by, and a trace that was moved here kept its id from before.
+        earlier_id = None
+        for trace in traces:
+            earlier_id = _trace_id(
+                trace.messages, trace.tool_calls, replace(scope, tenant_id=None), at, earlier_id
+            )
+            if was_moved(earlier_id, scope):
+                trace.id = earlier_id
     if prompt := "\n\n".join(prompts).strip():
         keep(definition := definition_from(masker, scope.agent, prompt, ()))
         for trace in traces:
@@ -312,20 +323,8 @@ def _trace(
     for message in messages:
         message.text = masker.clip(message.text)
     calls = [masked_call(call, masker) for call in calls]
-    # The id is derived from the fields of storage format 1, so that an import is recognised after an upgrade.
-    call_fields = [{name: getattr(call, name) for name in _CALL_ID_FIELDS} for call in calls]
-    said = [{name: getattr(message, name) for name in _MESSAGE_ID_FIELDS} for message in messages]
-    content = orjson.dumps([said, call_fields]).decode()
-    place = (
-        scope.tenant_key,
-        scope.agent,
-        scope.user_id,
-        scope.thread_id,
-        at and at.timestamp(),
-        before and before.id,
-    )
     return new_trace(
-        str(UUID(derived_id(*place, content))),
+        _trace_id(messages, calls, scope, at, before.id if before else None),
         scope,
         origin="remembered",
         input=next((message.text for message in messages if message.role == "user"), None),
@@ -335,6 +334,16 @@ def _trace(
         started_at=started,
         ended_at=max(times, default=started),
     )
+
+
+def _trace_id(
+    messages: list[Message], calls: list[ToolCall], scope: Scope, at: datetime | None, before_id: str | None
+) -> str:
+    """Derived from the fields of storage format 1, so that an import is recognised after an upgrade."""
+    call_fields = [{name: getattr(call, name) for name in _CALL_ID_FIELDS} for call in calls]
+    said = [{name: getattr(message, name) for name in _MESSAGE_ID_FIELDS} for message in messages]
+    place = (scope.tenant_key, scope.agent, scope.user_id, scope.thread_id, at and at.timestamp(), before_id)
+    return str(UUID(derived_id(*place, orjson.dumps([said, call_fields]).decode())))
 
 
 def _checked_messages(messages: Iterable[Any]) -> Iterator[ParsedMessage]:

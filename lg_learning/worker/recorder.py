@@ -144,6 +144,12 @@ class TraceRecorder:
             self._worker.wake()
         return added
 
+    def is_in_tenant(self, trace_id: str, scope: Scope) -> bool:
+        """Whether the scope's tenant has this trace."""
+        with self._db.read() as session:
+            stored = session.traces.get(trace_id) if session.traces.exists(trace_id) else None
+        return stored is not None and stored.tenant_id == scope.tenant_id
+
     def register(self, definition: AgentDefinition) -> None:
         """Keep the definition for the agent's runs that do not show their own."""
         with self._db.write() as tx:

@@ -166,6 +166,25 @@ def test_a_log_that_is_imported_again_after_a_move_adds_nothing(machine):
     assert machine.import_file(io.StringIO(log), tenant_id="other").conversations == 1
 
 
+def test_conversations_with_no_user_are_known_again_after_everyone_has_moved(machine):
+    said = [
+        {"role": role, "content": f"Part {n}. " * 3000} for n in range(3) for role in ("user", "assistant")
+    ]
+
+    def import_log(count, **tenant):
+        log = json.dumps({"thread_id": "t", "messages": said[:count]})
+        return machine.import_file(io.StringIO(log), **tenant).traces
+
+    assert import_log(4) == 2
+    assert import_log(4, tenant_id="early") == 2
+    machine.remember(said[:2])
+    machine.move_users(everyone=True, tenant_id="acme")
+
+    assert [import_log(count, tenant_id="acme") for count in (4, 6, 6)] == [0, 1, 0]
+    assert machine.remember(said[:2], tenant_id="acme") == []
+    assert import_log(4, tenant_id="other") == 2
+
+
 def test_forget_says_where_the_same_id_remains_but_tells_no_tenant_of_another(machine):
     def notes(**tenant):
         return [each for each in machine.forget("ann", **tenant).out_of_reach if "tenant" in each]
