@@ -259,7 +259,9 @@ class LearningMachine(HtmlRepr):
                 part.close()
 
         queue = LiveQueue(settings, db, lesson_service, reporter, masker)
-        worker = Worker(settings, queue, lesson_service, extractor, recall_service, reporter, release)
+        worker = Worker(
+            settings, queue, lesson_service, extractor, recall_service, reporter, db.sync, release
+        )
         recorder = TraceRecorder(
             settings,
             db,

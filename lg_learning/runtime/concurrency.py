@@ -258,6 +258,10 @@ database_timeout: ContextVar[DatabaseTimeout] = ContextVar(
 )
 
 
+in_background: ContextVar[bool] = ContextVar("lg_learning_in_background", default=False)
+"""Whether this is one of the worker's threads, whose work is done again if it is lost."""
+
+
 @contextmanager
 def limit_database_timeout(seconds: float) -> Iterator[None]:
     """Shorten the database timeout inside the block, but not below a run's."""

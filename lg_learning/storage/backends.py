@@ -57,6 +57,9 @@ class Backend(Protocol):
 
     def commit(self, driver: Any) -> None: ...
 
+    def sync(self) -> None:
+        """Make every commit so far, by any process, survive a power cut."""
+
     def is_transient(self, error: Any) -> bool:
         """Whether a driver's error comes from the database's state, so that a retry may succeed."""
 
@@ -136,6 +139,12 @@ class Sqlite:
 
     def commit(self, driver: Any) -> None:
         driver.execute("COMMIT")  # Unlike `commit()`, this fails if SQLite has already rolled back.
+
+    def sync(self) -> None:
+        # What `synchronous=FULL` adds, but without the write lock, so no run waits for it. SQLite has no lock
+        # on the log that closing it could drop, and removes it only once its commits are safe.
+        with suppress(FileNotFoundError), self._log.open("r+b", buffering=0) as log:
+            os.fsync(log.fileno())
 
     def is_transient(self, error: Any) -> bool:
         return getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_").startswith(self._TRANSIENT)
@@ -325,6 +334,9 @@ class Postgres:
     def commit(self, driver: Any) -> None:
         if driver.execute("COMMIT", prepare=False).statusmessage != "COMMIT":
             raise self.error("A statement failed, so the transaction was rolled back.")
+
+    def sync(self) -> None:
+        pass
 
     def is_transient(self, error: Any) -> bool:
         import psycopg

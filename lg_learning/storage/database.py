@@ -198,6 +198,7 @@ class Database:
         self.trace_cache = TraceCache()
         self._engine: Engine | None = None
         self._held_seconds = 0.0
+        self._unsynced = False
         self._in_use: list[None] = []  # A counter that needs no lock.
         self._reset()
         concurrency.before_fork.add(self._disconnect)
@@ -300,7 +301,21 @@ class Database:
                 session.driver.execute(f"PRAGMA busy_timeout={WAIT_SECONDS * 1000}")
         return True
 
+    def sync(self) -> None:
+        """Force this process's commits to the disk, if any may not be there yet."""
+        if self._unsynced:
+            self._unsynced = False
+            self._sync()
+
+    def _sync(self) -> None:
+        try:
+            self._backend.sync()
+        except OSError as error:
+            raise StorageError(f"Storage at {self} could not be synced to the disk: {error}") from error
+
     def close(self) -> None:
+        with suppress(StorageError):
+            self.sync()
         self._reads.stop()
         self._writes.stop()
         self.trace_cache.clear()
@@ -363,6 +378,11 @@ class Database:
                 self.on_commit(session.versions)
             if takes_turns and self.folder and not timeout.in_a_run:
                 self._let_other_processes_in(monotonic() - began)
+        # A direct call's change is on the disk when it returns. The worker syncs all the others.
+        if locks and not (timeout.in_a_run or concurrency.in_background.get()):
+            self._sync()
+        else:
+            self._unsynced = True
 
     def _let_other_processes_in(self, held_seconds: float) -> None:
         self._held_seconds += held_seconds

@@ -97,6 +97,7 @@ class WorkerLoop:
             thread.join(max(0.0, deadline - monotonic()))
 
     def _loop(self) -> None:
+        concurrency.in_background.set(True)
         while self._wait_for_turn():
             began = monotonic()
             try:
@@ -207,7 +208,8 @@ class Worker:
     """Learns from the live queue in the background.
 
     The rules, the model and the index each have a loop, so that neither a slow model nor a slow embedder
-    holds up tool lessons. `release` is called last on closing, to free what the loops used.
+    holds up tool lessons. `sync` forces commits to the disk. `release` is called last on closing, to free
+    what the loops used.
     """
 
     def __init__(
@@ -218,6 +220,7 @@ class Worker:
         extractor: Extractor,
         recall_service: RecallService,
         reporter: ErrorReporter,
+        sync: Callable[[], None],
         release: Callable[[], None],
     ) -> None:
         self.queue = queue
@@ -227,6 +230,7 @@ class Worker:
         self._extractor = extractor
         self._recall_service = recall_service
         self._reporter = reporter
+        self._sync = sync
         self._release = release
         self._rules = WorkerLoop("learning", self._rules_step, reporter)
         self._model = WorkerLoop(
@@ -373,6 +377,7 @@ class Worker:
     def _index_step(self) -> bool:
         retry, self._retry_index = self._retry_index, False
         with concurrency.background_step:
+            self._sync()
             return self._active and self._recall_service.catch_up(retry=retry)
 
     def _model_step(self) -> bool:
