@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
+from statistics import fmean
 from typing import Any, Literal
 
 import orjson
@@ -27,7 +28,7 @@ from lg_learning.storage.evidence import (
     WITHHELD_UNUSED,
 )
 from lg_learning.text.values import digest
-from lg_learning.types import ALL_TENANTS, PRIOR, Lift, Record, Trace, confidence_of
+from lg_learning.types import ALL_TENANTS, PRIOR, Lift, Record, Trace, confidence_of, scope_of
 
 _MIN_CHANGE = 0.02
 """A smaller change of confidence is not written, since each write makes every process reload the lesson."""
@@ -182,9 +183,9 @@ def reassess(
             _apply(tx, lesson, project_judge.verdict(lesson))
 
 
-def put_on_trial(tx: Session, lesson: Record, event: str) -> Record:
+def put_on_trial(tx: Session, lesson: Record, event: str, *, keep_baseline: bool = True) -> Record:
     """Make a lesson active, to be judged only by the runs from now on."""
-    tx.evidence.set_aside(lesson.project, lesson.lineage)
+    tx.evidence.set_aside(lesson.project, lesson.lineage, keep_baseline=keep_baseline)
     meta = {name: value for name, value in lesson.meta.items() if name != "retired_by"}
     tx.records.change(
         lesson, status="active", confidence=PRIOR, meta={**meta, "trial_since": clock.seconds()}
@@ -210,13 +211,31 @@ def _sensitive_to_baseline(
 
 def _apply(tx: Session, lesson: Record, judged: Verdict) -> None:
     old, new, shown = confidence_of(lesson), round(judged.confidence, 4), judged.comparison.shown
-    if judged.retires:
+    if judged.retires and judged.comparison.baseline == "before" and _model_changed(tx, lesson):
+        tx.require(locks.of_lessons(scope_of(lesson)))
+        put_on_trial(tx, lesson, "model changed", keep_baseline=False)
+    elif judged.retires:
         meta = {**lesson.meta, "retired_by": "evidence"}
         tx.records.change(lesson, confidence=new, status="retired", meta=meta)
         tx.evidence.log_confidence(lesson, "retired", shown.runs)
     elif abs(new - old) >= _MIN_CHANGE or (new != old and PRIOR in (old, new)):
         tx.records.change(lesson, confidence=new)
         tx.evidence.log_confidence(lesson, "evidence", shown.runs)
+
+
+def _model_changed(session: Session, lesson: Record) -> bool:
+    """Whether most of a lesson's latest runs used a model that was rare in the runs from before it."""
+
+    def models(arm: str, limit: int) -> list[set[str]]:
+        runs = session.traces.by_ids(session.evidence.latest_runs(lesson.lineage, arm, limit))
+        return [{call.name for call in run.model_calls} for run in runs if run.model_calls]
+
+    before, shown = models(BEFORE, _SMALL_BASELINE), models(SHOWN, statistics.MIN_THREADS)
+
+    def rise(name: str) -> float:
+        return fmean(name in run for run in shown) - fmean(name in run for run in before)
+
+    return bool(before) and any(rise(name) > 0.5 for run in shown for name in run)
 
 
 class SchemaWatcher:

@@ -241,9 +241,14 @@ class EvidenceRepository(Repository):
         )
         return [*map(tuple, self._sql.run(query.order_by(confidences.c.step)))]
 
-    def set_aside(self, project: str, lesson: int) -> None:
-        """Stop counting the runs that a lesson has applied to so far. Its baseline stays."""
-        kept = (BEFORE, CALLS + BEFORE, TAUGHT)
+    def latest_runs(self, lesson: int, arm: str, limit: int) -> list[str]:
+        """The ids of the last runs in one arm of a lesson."""
+        query = select(evidence.c.trace_id).where(evidence.c.lesson == lesson, evidence.c.arm == arm)
+        return [*self._sql.run(query.order_by(evidence.c.at.desc()).limit(limit)).scalars()]
+
+    def set_aside(self, project: str, lesson: int, *, keep_baseline: bool) -> None:
+        """Stop counting the runs that a lesson has applied to so far, and perhaps those from before it."""
+        kept = (BEFORE, CALLS + BEFORE, TAUGHT) if keep_baseline else (TAUGHT,)
         self._delete_units([lesson], units.c.arm.not_in(kept))
         its_tallies = matching(tallies, {"project": project, "lesson": lesson})
         self._sql.run(delete(tallies).where(*its_tallies, tallies.c.arm.not_in(kept)))

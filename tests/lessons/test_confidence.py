@@ -1,11 +1,13 @@
 import random
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lg_learning import InvalidInputError, LearnedKnowledgeConfig, NotFoundError
+from lg_learning.types import ModelCall
 from tests.lessons.runs import converse, fails, only_lesson, record, reflect, works
 from tests.support import internals
 from tests.support.internals import Tally, statistics
@@ -225,6 +227,23 @@ def test_without_a_holdout_a_tool_lesson_is_compared_with_the_scores_of_its_tool
         record(machine, user=f"user{number}", shown=[lesson], calls=[works("find")], reward=0.6)
     lesson = now(machine, lesson)
     assert (lesson.status, lesson.evidence.baseline) == ("retired", pytest.approx(0.9))
+
+
+@pytest.mark.parametrize(("later_models", "status"), [("new", "active"), ("old old old spare", "retired")])
+def test_a_tool_lesson_is_not_blamed_for_a_change_of_model(machine, later_models, status):
+    def runs(models, reward, shown=()):
+        for number, name in zip(range(60), cycle(models.split())):
+            run = {"calls": [works("find")], "model_calls": [ModelCall(name)]}
+            record(machine, user=f"user{number}", shown=shown, reward=reward, **run)
+
+    runs("old", 0.9)
+    lesson = shared_tool_lesson(machine)
+    runs(later_models, 0.6, [lesson])
+    assert now(machine, lesson).status == status
+    events = [point.event for point in machine.learnings.confidence_history(lesson.id)]
+    assert events.count("model changed") == (status == "active")
+    runs(later_models, 0.6, [lesson])
+    assert now(machine, lesson).status == status
 
 
 @pytest.mark.parametrize("failing", [0, 4])
