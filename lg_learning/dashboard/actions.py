@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import wraps
 from threading import Lock
@@ -50,7 +50,7 @@ class Results:
         self.by_key: LRUCache[str, Done] = LRUCache(_MAX_RESULTS)
         self.reading = Lock()
         self.acting = Lock()
-        """Held from a form's checks until its change is stored, so that two tabs cannot both pass them."""
+        """Held from a form's checks until its change is stored, so that a form sent twice acts once."""
 
     def get(self, key: str | None) -> Done | None:
         with self.reading:
@@ -112,6 +112,16 @@ def require_current(record: Record, name: str = "seen") -> None:
     """Refuse a change to a record that has been replaced, or has changed since the form was made."""
     if record.status == "superseded" or is_stale(fingerprint([record]), name):
         raise changed(record)
+
+
+def only_if(check: Callable[[], object]) -> AbstractContextManager[None]:
+    """Make a check again in the transaction of the block's change, since another process may come between."""
+    return machine()._db.only_if(check)
+
+
+def while_current(record: Record, name: str = "seen") -> AbstractContextManager[None]:
+    """`require_current`, in the transaction of the block's change."""
+    return only_if(lambda: require_current(machine().records.require(record.id), name))
 
 
 def changed(record: Record) -> ConflictError:

@@ -17,8 +17,10 @@ from lg_learning.dashboard.actions import (
     fingerprint,
     is_stale,
     latest,
+    only_if,
     refused,
     require_current,
+    while_current,
 )
 from lg_learning.dashboard.site import (
     arg,
@@ -162,7 +164,8 @@ def edit_record(id: int) -> Done | ResponseReturnValue:
             raise changed(record)
         if request.method == "POST":
             require_current(record)
-            return _save(record, forms.changes(before, fields))
+            with while_current(record):
+                return _save(record, forms.changes(before, fields))
     except LearningError as error:
         return _form(record, fields, record.agent, error)
     return _form(record, fields, record.agent, None)
@@ -208,17 +211,23 @@ def confirm_change(id: int, change: Literal["delete", "restore"]) -> Done | Resp
     if change == "restore" and record.status in ("active", "pending"):
         raise changed(record)
     effects = records.preview(record, change)
-    seen = fingerprint(effect.record for effect in effects)
-    if request.method == "POST" and not is_stale(seen):
-        if change == "delete":
-            return _delete(record, others=len(effects) - 1)
-        restored = records.collection(record).restore(record)
-        return Done(url_for(".show", id=restored.id), [did("Restored", restored)])
+
+    def require_same_effects() -> None:
+        nonlocal effects
+        effects = records.preview(record.id, change)
+        if is_stale(fingerprint(effect.record for effect in effects)):
+            raise ConflictError("This list has changed since the page was loaded, so nothing was done.", id)
+
     problem = None
     if request.method == "POST":
-        problem = Notice(
-            "This list has changed since the page was loaded, so nothing was done.", id, bad=True
-        )
+        try:
+            with only_if(require_same_effects):
+                if change == "delete":
+                    return _delete(record, others=len(effects) - 1)
+                restored = records.collection(record).restore(record)
+            return Done(url_for(".show", id=restored.id), [did("Restored", restored)])
+        except ConflictError as error:
+            problem = refused(error)
     machine().learnings.weigh([record])
     # A lesson's evidence stays while any version of it does, such as one that has since been shared.
     versions = {each.id for each in records.history(record) if each.lineage == record.lineage}
@@ -228,7 +237,7 @@ def confirm_change(id: int, change: Literal["delete", "restore"]) -> Done | Resp
         change=change,
         effects=effects,
         all_versions=versions <= {effect.record.id for effect in effects},
-        seen=seen,
+        seen=fingerprint(effect.record for effect in effects),
         problem=problem,
     )
     return page, 400 if problem else 200

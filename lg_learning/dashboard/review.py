@@ -5,7 +5,16 @@ from typing import Literal
 
 from flask import Blueprint, request
 
-from lg_learning.dashboard.actions import Done, Notice, action, did, latest, refused, require_current
+from lg_learning.dashboard.actions import (
+    Done,
+    Notice,
+    action,
+    did,
+    latest,
+    refused,
+    require_current,
+    while_current,
+)
 from lg_learning.dashboard.site import filters, here, machine, paged, permit, render
 from lg_learning.display.formatting import DONE, counted
 from lg_learning.errors import ConflictError, LearningError
@@ -61,7 +70,7 @@ def _decide_each(decision: Decision, ids: list[str]) -> tuple[list[Record], list
                 decided.append(current)
                 continue
             check(decision, record, f"seen.{record.id}")
-            decided.append(carry_out(decision, record))
+            decided.append(carry_out(decision, record, f"seen.{record.id}"))
         except LearningError as error:
             problems.append(refused(error))
     return decided, problems
@@ -80,11 +89,12 @@ def check(decision: Decision, record: Record, seen: str = "seen") -> None:
     permit(decision, record)
 
 
-def carry_out(decision: Decision, record: Record) -> Record:
-    if decision == "approve" and record.store == LESSONS:
-        return machine().learnings.approve(record, all_tenants="all_tenants" in request.form)
-    verbs = machine().learnings if decision == "retire" else machine().records.collection(record)
-    decided: Record = getattr(verbs, decision)(record)
+def carry_out(decision: Decision, record: Record, seen: str = "seen") -> Record:
+    with while_current(record, seen):
+        if decision == "approve" and record.store == LESSONS:
+            return machine().learnings.approve(record, all_tenants="all_tenants" in request.form)
+        verbs = machine().learnings if decision == "retire" else machine().records.collection(record)
+        decided: Record = getattr(verbs, decision)(record)
     return decided
 
 

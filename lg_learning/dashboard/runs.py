@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from flask import Blueprint, request, url_for
 from flask.typing import ResponseReturnValue
 
-from lg_learning.dashboard.actions import Done, Notice, action, is_stale
+from lg_learning.dashboard.actions import Done, Notice, action, is_stale, only_if
 from lg_learning.dashboard.site import (
     arg,
     chosen,
@@ -97,15 +97,21 @@ def score_trace() -> Done | ResponseReturnValue:
     permit("score")
     if reason := request.form.get("reason") or None:
         permit("explain")
-    try:
-        if is_stale(_score_fingerprint(trace)):
+
+    def require_same_score() -> None:
+        nonlocal trace
+        if is_stale(_score_fingerprint(trace := _requested_trace())):
             raise InvalidInputError(
                 f"This run was scored {score(trace.reward)} after this page was loaded, so your score was "
                 "not saved. Save it again to replace that one."
             )
+
+    try:
+        require_same_score()
         if value is None:
             raise InvalidInputError("A score is a number from 0 to 1.")
-        machine().reward(value, trace_id=trace.id, reason=reason)
+        with only_if(require_same_score):
+            machine().reward(value, trace_id=trace.id, reason=reason)
     except InvalidInputError as error:
         return _trace_page(trace, Notice(str(error), bad=True)), 400
     return Done(here(), [Notice(f"Scored this run {value:g}.")])

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from threading import Lock
 from time import monotonic, sleep
@@ -47,6 +48,8 @@ _TURN_SECONDS, _GAP_SECONDS = 0.01, 0.003
 _LOCK_CONFLICTS = ("55P03", "40P01")  # Postgres's codes for a lock timeout and a deadlock.
 _PING = Prepared(lambda _: select(1))
 _open_at_fork: set[Path] = set()
+_precondition: ContextVar[Callable[[], object] | None] = ContextVar("lg_learning_precondition", default=None)
+_checking: "ContextVar[Session | None]" = ContextVar("lg_learning_checking", default=None)
 T = TypeVar("T")
 
 
@@ -232,7 +235,20 @@ class Database:
 
     def write(self) -> AbstractContextManager[Session]:
         """A transaction that excludes every other `write` and `transact`, so what it reads stays true."""
-        return self._transaction([EVERYTHING])
+        checking = _checking.get()
+        return nullcontext(checking) if checking else self._transaction([EVERYTHING])
+
+    @contextmanager
+    def only_if(self, check: Callable[[], object]) -> Iterator[None]:
+        """Call `check` as the block's first transaction begins, when no other can change what it reads.
+
+        It raises to refuse the change. A `write` of its own, as for a preview, joins that transaction.
+        """
+        token = _precondition.set(check)
+        try:
+            yield
+        finally:
+            _precondition.reset(token)
 
     def append(self) -> AbstractContextManager[Session]:
         """A transaction that, on Postgres, runs beside all others and relies on row locks."""
@@ -364,14 +380,22 @@ class Database:
 
     @contextmanager
     def _transaction(self, locks: Sequence[AdvisoryLock], *, takes_turns: bool = False) -> Iterator[Session]:
-        timeout = concurrency.database_timeout.get()
+        timeout, check = concurrency.database_timeout.get(), _precondition.get()
         deadline = monotonic() + timeout.seconds
         # SQLite's wait is a poll, so this process's writers queue on a lock instead.
         with self._session(self._writes, self._writer if self.folder else None) as session:
-            with self._in_transaction(session, locks, deadline):
+            with self._in_transaction(session, [EVERYTHING] if check else locks, deadline):
+                if check:
+                    token = _checking.set(session)
+                    try:
+                        check()
+                    finally:
+                        _checking.reset(token)
                 began, hook = monotonic(), self.on_first_write
                 hook_done = hook is not None and hook(session) is None
                 yield session
+            if check:
+                _precondition.set(None)
             if hook_done:
                 self.on_first_write = None
             if self.on_commit:

@@ -66,6 +66,36 @@ def test_a_stale_score_is_refused_once_and_keeps_what_was_typed(machine, visitor
     assert machine.traces.get(task.id).reward == 0.2
 
 
+@pytest.mark.parametrize("form", ["edit", "reject", "review", "delete", "score"])
+def test_a_change_by_another_process_just_before_the_write_is_not_overwritten(
+    machine, make_machine, visitor, monkeypatch, form
+):
+    lesson, other = sample.save_in_a_run(machine, "ann", RULE), make_machine(record_only=True)
+    trace_id, path = machine.traces.list()[0].id, f"/records/{lesson.id}"
+    page, typed, part = {
+        "edit": (visitor.get(f"{path}/edit"), {"field.text": TYPED}, ""),
+        "reject": (visitor.get(path), {}, "/reject"),
+        "review": (visitor.get("/review"), {"reject": lesson.id}, ""),
+        "delete": (visitor.get(f"{path}/delete"), {}, ""),
+        "score": (visitor.get("/trace", id=trace_id), {"score": "0.2"}, ""),
+    }[form]
+    verb, theirs = {"edit": "update", "review": "reject", "score": "reward"}.get(form, form), []
+    owner = type(machine if form == "score" else machine.learnings)
+    original = getattr(owner, verb)
+
+    def overtaken(*args, **kwargs):
+        monkeypatch.setattr(owner, verb, original)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(other.reward, 1, trace_id=trace_id).result()
+            pool.submit(other.learnings.approve, lesson).result()
+        theirs.append(everything(machine))
+        return original(*args, **kwargs)
+
+    monkeypatch.setattr(owner, verb, overtaken)
+    assert "page was loaded" in visitor.submit(page, typed, part).text
+    assert ([everything(machine)], machine.traces.get(trace_id).reward) == (theirs, 1)
+
+
 def test_a_lesson_that_was_shared_meanwhile_is_not_retired_from_its_old_page(machine, visitor):
     lesson = sample.save_in_a_run(machine, "ann", RULE)
     page = visitor.get(f"/records/{lesson.id}")
