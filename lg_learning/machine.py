@@ -1147,7 +1147,8 @@ class LearningMachine(HtmlRepr):
             The paired differences in score, failed calls and tokens, each with its 95% interval.
 
         Raises:
-            InvalidInputError: If there are no cases, or a score is not from 0 to 1.
+            InvalidInputError: If there are no cases, a score is not from 0 to 1, or the agent runs in a
+                thread that was started without the caller's context.
             Exception: What the scorer raises, or what the agent raises if it does so in every run.
 
         Example:
@@ -1161,7 +1162,8 @@ class LearningMachine(HtmlRepr):
 
         ids = RunConfig.of(user_id=user_id, tenant_id=tenant_id)
         options = RunOptions(repeats, max_concurrency, progress)
-        return CaseRunner(self._runs, self._lesson_service, agent, cases, score, ids, options).run()
+        services = self._runs, self._lesson_service, self._recall_service
+        return CaseRunner(*services, agent, cases, score, ids, options).run()
 
     async def aevaluate(
         self,
@@ -1194,7 +1196,8 @@ class LearningMachine(HtmlRepr):
             The paired differences in score, failed calls and tokens, each with its 95% interval.
 
         Raises:
-            InvalidInputError: If there are no cases, or a score is not from 0 to 1.
+            InvalidInputError: If there are no cases, a score is not from 0 to 1, or the agent runs in a
+                thread that was started without the caller's context.
             Exception: What the scorer raises, or what the agent raises if it does so in every run.
 
         Example:
@@ -1206,7 +1209,8 @@ class LearningMachine(HtmlRepr):
 
         ids = RunConfig.of(user_id=user_id, tenant_id=tenant_id)
         options = RunOptions(repeats, max_concurrency, progress)
-        return await CaseRunner(self._runs, self._lesson_service, agent, cases, score, ids, options).arun()
+        services = self._runs, self._lesson_service, self._recall_service
+        return await CaseRunner(*services, agent, cases, score, ids, options).arun()
 
     def lookup(self, id: Id) -> Record | Trace:
         """Find a record or a trace by its id.

@@ -20,6 +20,8 @@ from lg_learning.integrations.task import Task
 from lg_learning.lessons import statistics
 from lg_learning.lessons.evaluation import checked
 from lg_learning.lessons.service import LessonService
+from lg_learning.retrieval.service import RecallService
+from lg_learning.runtime.reporting import logger
 from lg_learning.runtime.trial import Trial, current_trial
 from lg_learning.tracing.failures import describe_error
 from lg_learning.types import Trace
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 Scorer = Callable[[Any, Any], Any]
 """Takes a case and the agent's output. Returns a score from 0 to 1, a bool or `None`, perhaps awaitably."""
+_ADVICE = "Run the work of the agent's threads with contextvars.copy_context().run."
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +69,7 @@ class CaseRunner:
         self,
         manager: RunManager,
         lesson_service: LessonService,
+        recall_service: RecallService,
         agent: Any,
         cases: Iterable[Any],
         score: Scorer | None,
@@ -84,6 +88,8 @@ class CaseRunner:
         # Each manager's nearest run gets every event. So a task of a second manager sees all the calls of
         # a case, however the agent is attached, and the agent's own runs are what they are in production.
         self._observer = copy(manager)
+        self._recall_service = recall_service
+        self._uses_before = recall_service.uses_outside_trials
 
     def run(self) -> Evaluation:
         if self._is_async:
@@ -143,6 +149,14 @@ class CaseRunner:
         finally:
             current_trial.reset(token)
         attempt.observed = attempt.trial.traces.pop()
+        # Stopped at once, since each such run may be stored and learned from.
+        if self._was_used_outside() and not any(each.trial.asked for each in self._attempts):
+            raise InvalidInputError(
+                f"The agent ran where evaluate cannot withhold what was learned. {_ADVICE}"
+            )
+
+    def _was_used_outside(self) -> bool:
+        return self._recall_service.uses_outside_trials != self._uses_before
 
     def _score_of(self, attempt: _Attempt) -> Any:
         """The scorer's score, or else the app's reward, or else that of the machine's evaluators."""
@@ -174,6 +188,12 @@ class CaseRunner:
         errors = [each.error for each in self._attempts if each.error]
         if len(errors) == len(runs):  # The set-up is broken, and "no change" would let a CI job pass.
             raise errors[0]
+        if self._was_used_outside():
+            logger.warning(
+                "During evaluate, something outside its cases used recall. If that was part of the agent, "
+                "and not live traffic or the scorer, the comparison is wrong. %s",
+                _ADVICE,
+            )
         if self._score or any(run.score is not None for run in runs):
             runs = Listing(replace(run, score=0.0) if run.error else run for run in runs)
         failed_calls = _paired(runs, "failed_calls")

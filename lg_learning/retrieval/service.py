@@ -64,6 +64,8 @@ class RecallService:
         self._chroma_target = chroma
         self._compressor = reranker
         self._keep_embedder = keep_embedder
+        self.uses_outside_trials = 0
+        """By this, `evaluate` notices a thread that its context did not reach."""
         self._planner = PartitionPlanner(stores)
         self._sections = context.sections(stores)
         seconds = settings.recall_timeout
@@ -107,8 +109,12 @@ class RecallService:
         return 0.0 if current_trial.get() else self._settings.holdout
 
     def _partitions(self, plans: Collection[str]) -> list[CachedPartition]:
-        if (trial := current_trial.get()) and not trial.recalls:
-            return []
+        if trial := current_trial.get():
+            trial.asked = True
+            if not trial.recalls:
+                return []
+        elif not concurrency.in_background.get():
+            self.uses_outside_trials += 1
         return self._cache.current([*plans], self._embedder.space_id())
 
     def partitions_of(self, scope: Scope) -> list[CachedPartition]:

@@ -15,12 +15,14 @@ class Trial:
         thread_id: A new thread, which takes the place of any that the app names.
         traces: The traces that would have been stored, in the order in which they ended.
         reward: The last score that the app gave.
+        asked: Whether anything in it asked for what was learned.
     """
 
     recalls: bool
     thread_id: str = field(default_factory=lambda: str(uuid4()))
     traces: list[Any] = field(default_factory=list)
     reward: float | None = None
+    asked: bool = False
 
 
 current_trial: ContextVar[Trial | None] = ContextVar("lg_learning_trial", default=None)

@@ -1,5 +1,7 @@
 import asyncio
 import random
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from io import StringIO
 
 import pytest
@@ -205,3 +207,33 @@ def test_the_interval_holds_the_true_difference(cases, without, learned):
 
 def test_the_t_quantile_matches_its_table():
     assert [*map(statistics.t_quantile, (2, 5, 30))] == pytest.approx([4.303, 2.571, 2.042], rel=0.01)
+
+
+@pytest.mark.parametrize("passes_config", [False, True])
+def test_an_agent_that_runs_in_a_thread_without_the_context_is_refused(machine, passes_config):
+    machine.learnings.add(LESSON)
+    agent = create_agent(ScriptedModel(follow_lessons), [find_order], middleware=[machine.middleware()])
+
+    def without_context(order, config):
+        return pool.submit(agent.invoke, {"messages": order}, config if passes_config else None).result()
+
+    def with_context(order):
+        return pool.submit(copy_context().run, agent.invoke, {"messages": order}).result()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert machine.evaluate(with_context, CASES).better
+        with pytest.raises(InvalidInputError, match="copy_context"):
+            machine.evaluate(without_context, CASES)
+    assert machine.traces.count() == (0 if passes_config else 1)
+
+
+def test_recall_in_another_thread_is_reported_where_it_may_be_live_traffic(machine, caplog):
+    def agent(order):
+        machine.recall(order)
+        return pool.submit(machine.recall, order).result().text
+
+    machine.evaluate(lambda order: machine.recall(order).text, CASES)
+    assert "copy_context" not in caplog.text
+    with ThreadPoolExecutor(1) as pool:
+        machine.evaluate(agent, CASES)
+    assert "copy_context" in caplog.text
