@@ -62,6 +62,12 @@ _ABOUT_A_PASSWORD = re.compile(
       |\d\d?""",
     re.VERBOSE | re.IGNORECASE,
 )
+# A passphrase's later words: up to the end of the clause, or to the next label.
+_MORE_WORDS = re.compile(r"""(?:[ ](?![^\s:=]{0,64}[:=])[^\s"'`<>|\\,;(){}\[\]]{1,64}(?<![.?!])){1,24}""")
+_REST_OF_LINE = re.compile(r"""[^\r\n"`<|\\]{0,512}""")
+_NEXT_CLAUSE = re.compile(
+    r" (?:and|but|so|or|if|because|please|thanks|i|can|could|for|to|on|in|at|is)\b", re.IGNORECASE
+)
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _CHUNK = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _LETTERS_AND_DIGITS = re.compile(r"(?=.*[0-9])(?=.*[a-z])(?!\d{4}-\d\d-|\w+\(\d)[!-~]{6,}", re.IGNORECASE)
@@ -298,8 +304,10 @@ def _labelled(text: str, lowered: str) -> _Spans:
                 value = value.partition("#")[0]
             if kind == "login" and value[:1].isascii():  # Chinese and Japanese put no space after it.
                 value = re.split(r"[^!-~]", value, maxsplit=1)[0]
-        if value.strip() not in ("", "None", "null") and _follows_label(name, kind, link, value):
+        if found := value.strip() not in ("", "None", "null") and _follows_label(name, kind, link, value):
             yield link.start(group), link.start(group) + len(value)
+        if kind == "password" and group == "bare" and (link["assigned"] or link["stated"]):
+            yield from _passphrase(name, link, value, starts_as_secret=found)
     for delimiter in delimiters:
         yield from _columns(text, _LINE, _BETWEEN_LINES, delimiter)
     if "," in delimiters:
@@ -308,6 +316,25 @@ def _labelled(text: str, lowered: str) -> _Spans:
         yield from _aligned_columns(text)
     if has_label and "value" in lowered:
         yield from (pair.span(2) for pair in _VALUE_FIRST.finditer(text) if is_secret(pair[3], pair[2]))
+
+
+def _passphrase(name: str, link: re.Match[str], first: str, *, starts_as_secret: bool) -> _Spans:
+    """All the words of an unquoted value. Its first is a secret of its own too, in case the rest is prose."""
+    text, start = link.string, link.start("bare")
+    end, is_phrase = start + len(first), "phrase" in name.lower()
+    more = _MORE_WORDS.match(text, end)
+    if not more or not (is_phrase or (starts_as_secret and first.isalpha())):
+        return
+    if is_phrase and link["stated"] in (": ", "：") and (line := _REST_OF_LINE.match(text, end)):
+        yield start, line.end()
+    elif is_phrase and starts_as_secret:
+        yield start, more.end()
+    else:
+        words = _NEXT_CLAUSE.split(more[0], maxsplit=1)[0]
+        # A first word such as "correct" may open a remark instead, which has more words of that kind.
+        plain = [word for word in words.split() if not _ABOUT_A_PASSWORD.fullmatch(word)]
+        if len(plain) >= (1 if starts_as_secret else 3):
+            yield start, end + len(words)
 
 
 def _follows_label(name: str, kind: str | None, link: re.Match[str], value: str) -> bool:
