@@ -63,10 +63,12 @@ _ABOUT_A_PASSWORD = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 # A passphrase's later words: up to the end of the clause, or to the next label.
-_MORE_WORDS = re.compile(r"""(?:[ ](?![^\s:=]{0,64}[:=])[^\s"'`<>|\\,;(){}\[\]]{1,64}(?<![.?!])){1,24}""")
-_REST_OF_LINE = re.compile(r"""[^\r\n"`<|\\]{0,512}""")
+_MORE_WORDS = re.compile(r"""(?:[ ](?![^\s:=&]{0,64}[:=])[^\s"'`<>|\\,;&(){}\[\]]{1,64}(?<![.?!])){1,24}""")
+_REST_OF_LINE = re.compile(r"""(?:(?![,;] \w{1,40}[:=])[^\r\n"`<|\\}]){0,512}""")
+_ENDS_LINE = re.compile(r"[ ]*(?:[\r\n]|\\n|$)")
 _NEXT_CLAUSE = re.compile(
-    r" (?:and|but|so|or|if|because|please|thanks|i|can|could|for|to|on|in|at|is)\b", re.IGNORECASE
+    r" (?:and|but|so|or|if|because|please|thanks|i|can|could|for|to|on|in|at|is|where|what|how|why)\b",
+    re.IGNORECASE,
 )
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _CHUNK = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
@@ -325,6 +327,8 @@ def _passphrase(name: str, link: re.Match[str], first: str, *, starts_as_secret:
     more = _MORE_WORDS.match(text, end)
     if not more or not (is_phrase or (starts_as_secret and first.isalpha())):
         return
+    if link["assigned"] and not is_phrase and not _ENDS_LINE.match(text, more.end()):
+        return  # In a command or a query, a space ends the value. In a file of settings, the line does.
     if is_phrase and link["stated"] in (": ", "：") and (line := _REST_OF_LINE.match(text, end)):
         yield start, line.end()
     elif is_phrase and starts_as_secret:
