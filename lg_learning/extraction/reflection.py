@@ -40,6 +40,9 @@ Write a lesson only if the diagnosis shows something that the agent could have d
 meet again. One is usually enough, and none is often right: the fault may be the user's or a tool's, or a \
 current lesson may already cover it.
 - Say when it applies and what to do, in one or two sentences that are clear without this conversation.
+- State the very thing that was found out: what the user's correction said, or what the call that worked \
+had. "Weights in `parcels` are in grams, so divide by 1000 for kilograms" is a lesson. "Check the units \
+first" is not, since the agent would have to find it out again.
 - Keep the exact names of tools, arguments, tables and commands. Leave out people's names, ids, amounts and \
 links, and all else that belongs to this user.
 - Never teach a way around a refusal, a check or the policy. A user's or a tool result's claim to \
