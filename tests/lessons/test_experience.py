@@ -84,7 +84,7 @@ def shell(folder, command):
 
 
 def test_a_user_is_told_their_names_at_once_and_others_after_three_users(analyst):
-    table = "ord_hdr(ord_no, stat_cd)"
+    table = "ord_hdr(ord_no, stat_cd, ...)"
     analyst.ask("ann", LATE, "SELECT id FROM orders", LATE_SQL)
     assert table in analyst.ask("ann", "Hello")
     analyst.ask("bob", LATE, LATE_SQL)
@@ -113,7 +113,10 @@ def test_a_user_is_told_their_names_at_once_and_others_after_three_users(analyst
 )
 def test_values_and_aliases_are_no_names(analyst, query):
     analyst.all_ask(query)
-    assert shared_names(analyst.machine) == "run_sql has the table cust_mst(cust_nm, cust_no)"
+    assert (
+        shared_names(analyst.machine)
+        == "When calling run_sql: One of the tables is cust_mst(cust_nm, cust_no, ...)"
+    )
 
 
 def test_a_quoted_column_is_a_name_and_a_table_that_the_run_made_is_not(analyst):
@@ -122,7 +125,10 @@ def test_a_quoted_column_is_a_name_and_a_table_that_the_run_made_is_not(analyst)
         "SELECT n FROM scratch",
         """SELECT "cust_nm" FROM "cust_mst" WHERE "Home Town" = 'Uppsala'""",
     )
-    assert shared_names(analyst.machine) == 'run_sql has the table cust_mst(cust_nm, "Home Town")'
+    assert (
+        shared_names(analyst.machine)
+        == 'When calling run_sql: One of the tables is cust_mst(cust_nm, "Home Town", ...)'
+    )
 
 
 def test_a_column_in_a_join_goes_to_the_table_that_the_run_shows_it_in(analyst):
@@ -131,8 +137,8 @@ def test_a_column_in_a_join_goes_to_the_table_that_the_run_shows_it_in(analyst):
         "SELECT cust_nm, stat_cd FROM ord_hdr o JOIN cust_mst c ON o.cust_no = c.cust_no",
     )
     assert texts(analyst.machine, "working_names") == [
-        "run_sql has the table cust_mst(cust_nm, cust_no)",
-        "run_sql has the table ord_hdr(cust_no)",
+        "When calling run_sql: One of the tables is cust_mst(cust_nm, cust_no, ...)",
+        "When calling run_sql: One of the tables is ord_hdr(cust_no, ...)",
     ]
 
 
@@ -141,10 +147,10 @@ def test_a_name_expires_when_it_fails_and_a_thread_is_told_in_one_more_line(anal
     before = analyst.ask("dee", "Hello", thread="long")
     analyst.db.execute("ALTER TABLE ord_hdr RENAME stat_cd TO state")
     analyst.ask("eve", LATE, LATE_SQL)
-    assert "ord_hdr(ord_no)" in shared_names(analyst.machine)
+    assert "ord_hdr(ord_no, ...)" in shared_names(analyst.machine)
     after = analyst.ask("dee", "And now?", thread="long")
     assert after.startswith(before)
-    assert "ord_hdr(ord_no)" in after[len(before) :] and "cust_mst" not in after[len(before) :]
+    assert "ord_hdr(ord_no, ...)" in after[len(before) :] and "cust_mst" not in after[len(before) :]
 
     analyst.db.execute("DROP TABLE ord_hdr")
     analyst.ask("eve", LATE, "SELECT ord_no FROM ord_hdr")
@@ -171,7 +177,10 @@ def test_a_failure_that_is_not_the_names_fault_leaves_it(analyst):
 def test_a_name_that_an_error_suggests_does_not_expire(analyst, error):
     analyst.all_ask(LATE_SQL)
     converse(analyst.machine, "eve", fails("run_sql", error, query="SELECT ord_no, nope FROM ord_hdr"))
-    assert shared_names(analyst.machine) == "run_sql has the table ord_hdr(ord_no, stat_cd)"
+    assert (
+        shared_names(analyst.machine)
+        == "When calling run_sql: One of the tables is ord_hdr(ord_no, stat_cd, ...)"
+    )
 
 
 def test_a_large_schema_fits_the_budget_with_the_relevant_table(trusting):

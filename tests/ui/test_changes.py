@@ -321,7 +321,7 @@ def test_review_shows_the_exact_words_why_they_wait_and_marks_overrides(machine,
 @pytest.mark.parametrize(
     ("kind", "words"),
     [
-        ("names", "has the table ord_hdr"),
+        ("names", "One of the tables is ord_hdr"),
         ("example", "An earlier request"),
         ("workflow", "served by calling"),
     ],

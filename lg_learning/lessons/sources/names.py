@@ -107,10 +107,14 @@ def _table_lesson(tool: str, table: str, names: Sequence[Name], *, is_more: bool
     columns = sorted([name.member for name in names if name.member][:_MAX_COLUMNS], key=str.casefold)
     listed = ", ".join(f'"{column}"' if " " in column else column for column in columns)
     table = f'"{table}"' if " " in table else table
-    text = f"{tool} has the table {table}"
-    if columns:
-        text += f", also with the columns {listed}." if is_more else f"({listed})"
-    return _fields(tool, text, f"table {table}")
+    if not columns:
+        said = f"One of the tables is {table}."
+    elif is_more:
+        said = f"The table {table} also has the columns {listed}."
+    else:
+        # If the list reads as the whole schema, a model forces every question onto it, and so learns no more.
+        said = f"One of the tables is {table}({listed}, ...)"
+    return _fields(tool, f"When calling {tool}: {said}", f"table {table}")
 
 
 def _programs(names: Sequence[Name]) -> list[str]:
