@@ -125,7 +125,9 @@ def app_wording(call: ToolCall, tool: Mapping[str, Any] | None = None) -> str:
             position = end
     text = _PLAIN_LABEL.sub("", " ".join((text + _gap(error[position:])).split()))
     words = _WORD.findall(LABEL.sub("", text))
-    is_only_a_name = len(words) == 1 and GAP in text and words[0].isidentifier() and not call.error_spans
+    # A lone word that only the schema proves is an argument's name, which says nothing.
+    from_code = "".join(error[start:end] for start, end in call.error_spans)
+    is_only_a_name = len(words) == 1 and GAP in text and words[0].isidentifier() and words[0] not in from_code
     return truncate(text, _QUOTE_CHARS) if words and not is_only_a_name else ""
 
 

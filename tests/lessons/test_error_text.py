@@ -194,6 +194,17 @@ def test_a_langchain_tools_constants_are_the_apps(machine, asynchronous):
     assert list(wordings) == ["… is not a guest", "… must be upper case", "", "… has left"]
 
 
+def test_an_arguments_name_after_the_apps_label_is_no_wording(machine):
+    def check(name: str):
+        return "Error: " + " ".join(["name", ROWS[name][7:]])
+
+    (failure,) = failures_of(
+        machine, StructuredTool.from_function(check, description="Check."), {"name": "kim"}
+    )
+    tool = {"name": "check", "parameters": {"properties": {"name": {"type": "string"}}}}
+    assert failure.error_spans and app_wording(failure, tool) == ""
+
+
 def test_the_proof_is_kept_however_the_machine_is_attached(machine):
     class Check(BaseTool):
         name: str = "check"
