@@ -83,7 +83,10 @@ def mem0(messages: Messages, base_url: str, llm: dict[str, Any]) -> Iterator[str
         # Its prompt holds today's date, and the open-source client takes no other.
         with closing(memory.vector_store.client), patch("mem0.configs.prompts._resolve_dates") as dates:
             dates.return_value = DAY, DAY
-            memory.add(messages, user_id="ann")
+            try:
+                memory.add(messages, user_id="ann")
+            except AttributeError as error:  # An item of the model's answer was not an object.
+                print(f"mem0 raised: {error}", flush=True)
             yield from (each["memory"] for each in memory.get_all(filters={"user_id": "ann"})["results"])
 
 
