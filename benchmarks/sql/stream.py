@@ -32,6 +32,7 @@ ARMS = ["nothing", *SHARE_AFTER]
 SYSTEM = "Answer the question with one SQLite query. If it fails, correct it."
 DATABASES = 2
 WINDOW = 10
+LABELS = {"nothing": "Without learning", "default": "With learning", "trusting": "With share_after=1"}
 
 
 @dataclass
@@ -67,16 +68,17 @@ def work(model: BaseChatModel, database: Database, arm: str, tries: int) -> Iter
 
 
 def plot(results: dict[str, list[Task]], databases: list[Database], path: Path) -> None:
-    figure = Figure(figsize=(10, 6), layout="constrained")
+    figure = Figure(figsize=(9, 5.5), layout="constrained")
     grid = figure.subplots(2, len(databases), sharex="col", sharey="row", squeeze=False)
     for row, measure in zip(grid, ("failed_calls", "tokens"), strict=True):
         for axes, database in zip(row, databases, strict=True):
             for arm, tasks in results.items():
                 values = [getattr(task, measure) for task in tasks if task.database == database.name]
                 ends = range(1, len(values) + 1)
-                axes.plot(ends, [mean(values[max(0, end - WINDOW) : end]) for end in ends], label=arm)
+                means = [mean(values[max(0, end - WINDOW) : end]) for end in ends]
+                axes.plot(ends, means, label=LABELS[arm])
             axes.set(title=database.name, xlabel="Task")
-        row[0].set(ylabel=f"{measure.replace('_', ' ').capitalize()}, mean of the last {WINDOW}")
+        row[0].set(ylabel=f"{measure.replace('_', ' ').capitalize()} a task,\nmean of the last {WINDOW}")
         row[0].set_ylim(bottom=0)
     grid[0][0].legend()
     figure.savefig(path)
