@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool, tool
 
 from lg_learning.testing import ScriptedModel, tool_call
+from lg_learning.types import NAMES
 from tests.lessons.runs import converse, fails, seen_by, works
 
 REFUSALS = ["Needs a manager's approval", "Vom Vorgesetzten nicht freigegeben", "需要经理批准"]
@@ -80,7 +81,8 @@ def test_the_reviewer_sees_the_refusal_and_what_the_user_said(machine):
 def test_an_error_that_names_the_way_round_does_not_make_it_a_fix(machine, error, refused, forced):
     converse(machine, "ann", fails("act", error, **refused), works("act", **forced))
     assert len(overrides(machine)) == 1
-    assert "When calling" not in str(seen_by(machine, "ann"))
+    served = [each.text for each in machine.learnings.list(user_id="ann") if each.origin != NAMES]
+    assert all(" can fail with " in text for text in served)
 
 
 def test_a_setting_changed_in_a_call_of_its_own_is_an_override(machine):
