@@ -75,6 +75,8 @@ class LessonChange:
                 lines.append("What it was learned from differs.")
                 continue
             lines += [f"{sign} {name}: {each}" for sign, each in (("-", old), ("+", new)) if each is not None]
+            if one_line(old) == one_line(new):
+                lines.append("Only the spaces or line breaks differ.")
         return lines
 
 

@@ -501,6 +501,12 @@ def test_a_diff_prints_and_displays_its_texts_as_text(production, file):
     assert "&lt;b&gt;One" in diff._repr_html_() and "<b>One" not in diff._repr_html_()
 
 
+def test_a_diff_says_when_only_a_kind_of_space_differs(production, file):
+    production.learnings.sync(write(file, {"key": "a", "text": "Be brief."}))
+    write(file, {"key": "a", "text": "Be\N{NO-BREAK SPACE}brief."})
+    assert "Only the spaces or line breaks differ." in str(production.learnings.diff(file))
+
+
 @pytest.mark.parametrize(
     "edit",
     [
