@@ -37,7 +37,7 @@ _ELLIPSIS = regex.compile(r"\.{3}|…")
 _CAPITALISED = regex.compile(r"(?<![\p{L}\p{M}/])\p{Lu}[\p{Cased}\p{M}]*(?:[-+#]+(?![-+#\w]))?")
 _CAPITALISED_RUN = regex.compile(r"\p{Lu}\w*(?: \p{Lu}\w*)*")
 _SENTENCE_START = regex.compile(r"""(?<=(?:^|[.!?:;。\n]\s|["“«(])\W*)""")
-_NOT_A_NAME = regex.compile(rf"i|users?|assistant|{MONTH_NAME}|(?:{'|'.join(WEEKDAYS)})s?")
+_NOT_A_NAME = regex.compile(rf"i|[ap]m|users?|assistant|{MONTH_NAME}|(?:{'|'.join(WEEKDAYS)})s?")
 # German capitalises every noun, so there only a word that follows a bare preposition is taken for a name.
 _GERMAN = regex.compile(r"\b(?:[Ii]ch|und|nicht|[Mm]eine?[nmr]?|k?eine?[nmr]?|ist|habe|bitte)\b")
 _AFTER_GERMAN_PREPOSITION = regex.compile(r"(?<=\b(?:in|aus|nach|bei|heißt) )")
