@@ -8,8 +8,6 @@ The embedder is the hashing one for tests, and there is no learner model.
 import io
 import random
 import statistics
-import subprocess
-import sys
 import tempfile
 from itertools import count
 from time import perf_counter
@@ -109,11 +107,6 @@ def main():
                     first, *later = (milliseconds(work, machine) for _ in range(1 + REPEATS))
                 figures += [first, statistics.median(later)]
             print(f"| `{call}` |", *(f"{figure:.1f} |" for figure in figures), flush=True)
-    print("\n| In a new process | ms |\n|---|---|")
-    made = "from lg_learning import LearningMachine; LearningMachine()"
-    for code in ("pass", "import lg_learning", made, f"{made}.middleware()"):
-        took = min(milliseconds(subprocess.check_call, [sys.executable, "-c", code]) for _ in range(3))
-        print(f"| `{code}` | {took:.0f} |")
 
 
 if __name__ == "__main__":
