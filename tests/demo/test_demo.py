@@ -59,8 +59,8 @@ def test_the_analyst_stops_guessing_once_three_colleagues_have_used_a_table(resu
     assert (before.right_first_time, before.tool_calls) == (0, 36)
     assert [visit.first_attempt for visit in after.visits[6:]] == ["right"] * 6
     text = " ".join(each.text for each in result.analyst.lessons)
-    assert "fct_orders(ord_city, ord_total)" in text and "Oslo" not in text
-    assert "fct_orders(ord_city, ord_total)" in printed(result)
+    assert "fct_orders(ord_city, ord_total, ...)" in text and "Oslo" not in text
+    assert "fct_orders(ord_city, ord_total, ...)" in printed(result, width=100)
 
 
 def test_the_search_finds_the_lesson_on_dates(result):

@@ -21,7 +21,7 @@ CLAIMS = {
     "6": [("learn().facts", "upper case"), ("Second", "Second: 0 calls"), ("stuck", "customs form")],
     "7": [
         ("COLLEAGUES[:8]", r"Tove.*?Queries: 3.*Abe.*?Queries: 1"),
-        ("Pune's", r"\A(?!.*Oslo).*fct_orders\(ord_city, ord_total\)"),
+        ("Pune's", r"\A(?!.*Oslo).*fct_orders\(ord_city, ord_total, \.\.\.\)"),
         ('user_id="Tove"', "ord_city = 'Oslo'"),
         ("machine.evaluate", "Better with what was learned"),
     ],
