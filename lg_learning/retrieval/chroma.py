@@ -24,7 +24,8 @@ from lg_learning.retrieval import vectors
 from lg_learning.retrieval.vectors import Floats
 from lg_learning.runtime.breaker import GuardedService
 from lg_learning.runtime.reporting import ErrorReporter
-from lg_learning.storage.database import Database
+from lg_learning.storage import locks
+from lg_learning.storage.database import Database, Session
 from lg_learning.storage.partitions import LAST_ID
 from lg_learning.storage.vectors import VectorChange
 
@@ -179,10 +180,13 @@ class ChromaIndex:
 
     def _names(self) -> tuple[str, str]:
         """The prefix of this database's collections, since a server may be shared, and the generation."""
-        if not (names := self._db.get_property(_PROPERTY)):
-            with self._db.write() as tx:
-                names = tx.properties.get(_PROPERTY) or {"id": token_hex(6), "generation": token_hex(4)}
-                tx.properties.put(_PROPERTY, names)
+
+        def choose(tx: Session) -> Any:
+            names = tx.properties.get(_PROPERTY) or {"id": token_hex(6), "generation": token_hex(4)}
+            tx.properties.put(_PROPERTY, names)
+            return names
+
+        names = self._db.get_property(_PROPERTY) or self._db.transact(choose, [locks.named(_PROPERTY)])
         return f"lg-{names['id']}-", names["generation"]
 
     def _drop_old_generations(self, partition: str = "", keep: str = "") -> None:

@@ -21,6 +21,7 @@ from lg_learning.retrieval.vectors import PROBES, Embeddings, EmbeddingSpace, Fl
 from lg_learning.runtime import concurrency
 from lg_learning.runtime.breaker import NATIVE_SECONDS, CircuitBreaker, GuardedService, describe
 from lg_learning.runtime.reporting import ErrorReporter, logger
+from lg_learning.storage import locks
 from lg_learning.storage.database import Database, Session
 from lg_learning.storage.partitions import LAST_ID
 from lg_learning.storage.records import embedded_text
@@ -410,15 +411,19 @@ class Backfill:
         if self._registered or embedder.mismatched:
             return False
         space = self._working_space()
-        with self._db.write() as tx:
+
+        def write(tx: Session) -> EmbeddingSpace | None:
             stored = embedder.check(tx)
-            if not (embedder.current or embedder.mismatched):
-                tx.properties.put(embedder.space_key, asdict(space))
-                if stored:
-                    tx.properties.put(self._sweep_key, {"after": 0})
-                    logger.warning(
-                        "The embedder changed from %s to %s: re-indexing.", stored.name, space.name
-                    )
+            if embedder.current or embedder.mismatched:
+                return None
+            if stored:  # Others may be storing its vectors, which the sweep would miss.
+                tx.require(locks.EVERYTHING)
+                tx.properties.put(self._sweep_key, {"after": 0})
+            tx.properties.put(embedder.space_key, asdict(space))
+            return stored
+
+        if replaced := self._db.transact(write, [locks.named(embedder.space_key)]):
+            logger.warning("The embedder changed from %s to %s: re-indexing.", replaced.name, space.name)
         embedder.check()
         return embedder.current
 

@@ -15,7 +15,7 @@ from sqlalchemy import URL, Engine, QueuePool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DisconnectionError
 
 from lg_learning.errors import ConfigurationError
-from lg_learning.runtime.concurrency import RUN_TIMEOUT
+from lg_learning.runtime.concurrency import RUN_TIMEOUT, database_timeout
 from lg_learning.storage import migrations
 from lg_learning.storage.locks import AdvisoryLock
 
@@ -322,7 +322,9 @@ class Postgres:
         pass
 
     def begin(self, driver: Any, locks: Sequence[AdvisoryLock], deadline: float) -> None:
-        statements = [self._BEGIN, self._local_settings, *(lock.statement for lock in locks)]
+        # The server does not notice a client that timed out. Its place in a lock's queue would block others.
+        give_up = f"SET LOCAL lock_timeout = '{database_timeout.get().seconds + 1:g}s'"
+        statements = [self._BEGIN, self._local_settings, give_up, *(lock.statement for lock in locks)]
         if locks and locks[0].shared:
             statements.append(self._BRIEF_WAITS)
         driver.execute("; ".join(statements), prepare=False)

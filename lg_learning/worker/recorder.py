@@ -152,8 +152,7 @@ class TraceRecorder:
 
     def register(self, definition: AgentDefinition) -> None:
         """Keep the definition for the agent's runs that do not show their own."""
-        with self._db.write() as tx:
-            tx.traces.register_definition(self._settings.project, definition)
+        self._db.transact(lambda tx: tx.traces.register_definition(self._settings.project, definition))
 
     def _unstored_part(self, tx: Session, trace: Trace) -> Trace | None:
         """The part of a conversation that is not stored yet."""

@@ -7,7 +7,10 @@ from threading import Event
 import pytest
 
 from benchmarks.production import workload
-from lg_learning import ExtractionConfig
+from lg_learning import ExtractionConfig, StorageError
+from lg_learning.runtime.concurrency import limit_database_timeout
+from lg_learning.storage.locks import EVERYTHING
+from lg_learning.testing import HashEmbeddings
 from tests.lessons.runs import fails, record, seen_by, works
 from tests.support import internals
 from tests.support.database import connect, sql
@@ -44,15 +47,22 @@ def stuck_worker(make_machine, monkeypatch, threads):
     return stuck
 
 
+@contextmanager
+def any_transaction(storage):
+    """During the block, another process holds the lock that every transaction shares."""
+    with connect(storage) as other:
+        other.exec_driver_sql(EVERYTHING._replace(shared=True).statement)
+        yield
+
+
 def someone_waits_for_a_lock(storage):
     return sql(storage, "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted")
 
 
 def test_other_tenants_lessons_and_other_users_facts_do_not_wait(make_machine, stuck_worker):
-    machine = make_machine(model=workload.learner(), extraction=ExtractionConfig(quiet_seconds=0))
-    machine.learnings.add("Be brief.", tenant_id="globex")
-    machine.flush()  # A new store notes its embedder and its index once, under the lock on everything.
     with stuck_worker():
+        machine = make_machine(model=workload.learner(), extraction=ExtractionConfig(quiet_seconds=0))
+        machine.learnings.add("Be brief.", tenant_id="globex")
         other = record(machine, user="ann", tenant_id="globex", calls=FIX)
         machine.remember([("user", "I have a pet called Rex.")], user_id="bo", tenant_id="acme")
         machine.memories.add("Rows", user_id="cy", tenant_id="acme")
@@ -62,6 +72,47 @@ def test_other_tenants_lessons_and_other_users_facts_do_not_wait(make_machine, s
         eventually(lambda: len(machine.learnings.list(user_id="ann", tenant_id="globex")) == 2)
         eventually(lambda: machine.memories.list(user_id="bo", tenant_id="acme"))
         assert not machine.learnings.list(tenant_id="acme")
+
+
+@pytest.mark.parametrize("indexed_before", [False, True])
+def test_a_process_that_starts_waits_for_nobody(make_machine, storage, indexed_before):
+    earlier, machine = make_machine(record_only=True), make_machine(record_only=True)
+    earlier.learnings.add("Be brief.")
+    if indexed_before:
+        earlier.flush()
+    machine.learnings.add("Be kind.", tenant_id="acme")
+    with any_transaction(storage):
+        machine.register_agent("support", system_prompt="Help.")
+        backlog = machine.flush(timeout=20)
+
+        assert not someone_waits_for_a_lock(storage)
+        assert (backlog.unindexed, backlog.index_failure) == (0, None)
+        assert sql(storage, "SELECT 1 FROM lg_properties WHERE name = 'chroma'")
+
+
+def test_a_change_of_embedder_waits_for_those_who_may_be_storing_old_vectors(make_machine, storage, threads):
+    earlier = make_machine(record_only=True)
+    earlier.learnings.add("Be brief.")
+    earlier.flush()
+    machine = make_machine(record_only=True, embeddings=HashEmbeddings(32))
+    with any_transaction(storage):
+        flush = threads.submit(machine.flush)
+        eventually(lambda: someone_waits_for_a_lock(storage))
+
+    assert flush.result().unindexed == 0
+    assert sql(storage, "SELECT 1 FROM lg_properties WHERE value LIKE '%hash-32%'")
+
+
+def test_a_call_that_gave_up_waiting_holds_up_nobody(machine, storage):
+    machine.memories.add("Rows", user_id="ann")
+    with any_transaction(storage):
+        with limit_database_timeout(0), pytest.raises(StorageError):
+            machine.forget("ann")
+
+        eventually(lambda: not someone_waits_for_a_lock(storage), seconds=20)
+        machine.memories.add("Swims", user_id="bo")
+
+    assert len(machine.memories.list(user_id="ann")) == len(machine.memories.list(user_id="bo")) == 1
 
 
 def test_votes_for_one_lesson_take_turns_and_both_count(make_machine, storage, stuck_worker):
